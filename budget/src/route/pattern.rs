@@ -1,0 +1,122 @@
+//! One route of a policy, such as `POST /{lang}/login`.
+
+use std::fmt;
+
+use http::Method;
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+
+use super::normal;
+use crate::PolicyError;
+
+const MAX_BYTES: usize = 2048;
+const MAX_PARAMETERS: usize = 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Pattern {
+    /// `None` is any method.
+    pub(super) method: Option<Method>,
+    /// What follows each slash.
+    pub(super) segments: Vec<Segment>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Segment {
+    Literal(String),
+    /// `{name}`: any one segment.
+    Parameter(String),
+    /// `{*name}`: all that is left, even nothing.
+    Rest(String),
+}
+
+impl Pattern {
+    pub(crate) fn parse_all(
+        routes: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Vec<Self>, PolicyError> {
+        let parse = |(index, route): (usize, &str)| {
+            Self::parse(route)
+                .map_err(|problem| PolicyError::new(format!("{route:?} {problem}")).entry(index))
+        };
+        let routes = routes.into_iter().enumerate();
+        routes.map(|(index, route)| parse((index, route.as_ref()))).collect()
+    }
+
+    /// A route that could never match is an error, since it would be a silent free pass.
+    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
+        const FORM: &str =
+            "is not a route: write a method or *, a space and a path, as in \"POST /login\"";
+        let [method, path] = text.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Err(FORM);
+        };
+        let path = path.strip_prefix('/').ok_or(FORM)?;
+        if path.len() >= MAX_BYTES {
+            return Err("is longer than 2,048 bytes: shorten it with {*rest}");
+        }
+        let method = match method.to_ascii_uppercase().as_str() {
+            "*" => None,
+            "ANY" | "ALL" => return Err("names no real method: write * for any method"),
+            name if name.contains(['|', '*']) => return Err(FORM),
+            name => Some(name.parse().map_err(|_| FORM)?),
+        };
+        let segments = path.split('/').map(Segment::parse).collect::<Result<Vec<_>, _>>()?;
+        if segments.iter().rev().skip(1).any(|segment| matches!(segment, Segment::Rest(_))) {
+            return Err("goes on after {*rest}: put that last");
+        }
+        if segments.iter().filter(|s| !matches!(s, Segment::Literal(_))).count() > MAX_PARAMETERS {
+            return Err("has more than 16 parameters: end it with {*rest}");
+        }
+        Ok(Self { method, segments })
+    }
+
+    /// The pattern that matches the normal readings of whatever this one matches.
+    pub(super) fn normalised(&self) -> Self {
+        let mut segments: Vec<_> = (self.segments.iter())
+            .filter_map(|segment| match segment {
+                Segment::Literal(text) if text.is_empty() => None,
+                Segment::Literal(text) => Some(Segment::Literal(normal::segment(text))),
+                other => Some(other.clone()),
+            })
+            .collect();
+        if segments.is_empty() {
+            segments.push(Segment::Literal(String::new()));
+        }
+        Self { method: self.method.clone(), segments }
+    }
+}
+
+impl Segment {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+        };
+        if let Some(inside) = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')) {
+            match inside.strip_prefix('*') {
+                Some(name) if is_name(name) => return Ok(Self::Rest(name.into())),
+                None if is_name(inside) => return Ok(Self::Parameter(inside.into())),
+                _ => {}
+            }
+        }
+        if text.contains(['{', '}', '*', '[', ']', '<', '>']) || text.starts_with(':') {
+            Err("has a parameter in another syntax: write a whole segment as {name} or {*rest}")
+        } else if text.contains(['?', '#']) {
+            Err("has a query or fragment, which are never matched: keep the path alone")
+        } else if text.contains(char::REPLACEMENT_CHARACTER) {
+            Err("has a character that is not UTF-8: save the file as UTF-8")
+        } else if matches!(normal::segment(text).as_str(), "." | "..") {
+            Err("has a dot segment: write the path that it leads to")
+        } else {
+            // Browsers send anything but ASCII escaped.
+            Ok(Self::Literal(utf8_percent_encode(text, CONTROLS).to_string()))
+        }
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ", self.method.as_ref().map_or("*", Method::as_str))?;
+        self.segments.iter().try_for_each(|segment| match segment {
+            Segment::Literal(text) => write!(f, "/{text}"),
+            Segment::Parameter(name) => write!(f, "/{{{name}}}"),
+            Segment::Rest(name) => write!(f, "/{{*{name}}}"),
+        })
+    }
+}

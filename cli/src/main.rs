@@ -1,0 +1,89 @@
+//! The command line of Harmony visitor attestation.
+//!
+//! ```text
+//! export HARMONY_BFF_VISITOR_KEY=$(harmony-visitor key new)
+//! harmony-visitor sign --address 203.0.113.7 --method POST --route /auth/login |
+//!     harmony-visitor verify --method POST --route /auth/login
+//! ```
+
+mod demo;
+mod key;
+mod proof;
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use harmony_budget::Policy;
+use tracing::Level;
+
+/// Signs and verifies visitors' addresses between a BFF and its backend.
+///
+/// Keys come from HARMONY_BFF_VISITOR_KEY or HARMONY_BFF_VISITOR_KEY_FILE, never from arguments.
+/// Exit status: 0 fine, 1 the proof or check failed, 2 bad usage or configuration.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a BFF and a backend on loopback: the lock-out without proofs, then the cure
+    Demo,
+    /// Make, list, rotate and check keys
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Print a proof header's value
+    Sign(proof::Sign),
+    /// Check a header value on standard input (a line each, if repeated) and explain
+    Verify(proof::Verify),
+    /// Validate a policy and print it in plain words
+    Check {
+        /// A TOML policy file
+        policy: PathBuf,
+    },
+}
+
+/// Whether the command's proof or check passed. An error is bad usage or configuration.
+type Outcome = Result<bool, Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(Level::WARN)
+        .with_target(false)
+        .init();
+    let out = &mut io::stdout();
+    let outcome = match command {
+        Command::Demo => demo::run(out),
+        Command::Key(command) => command.run(out),
+        Command::Sign(command) => command.run(out),
+        Command::Verify(command) => command.run(io::stdin().lock(), out),
+        Command::Check { policy } => check(policy, out),
+    };
+    match outcome {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn check(path: PathBuf, out: &mut impl Write) -> Outcome {
+    match Policy::from_file(&path) {
+        Ok(policy) => writeln!(out, "{policy}")?,
+        Err(error) if !path.is_file() => return Err(error.into()),
+        Err(error) => {
+            eprintln!("error: {error}");
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,146 @@
+//! The keys in force, and where they come from.
+
+mod error;
+mod file;
+mod key;
+mod text;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{env, fmt};
+
+use arc_swap::{ArcSwap, Guard};
+use zeroize::Zeroizing;
+
+pub use error::KeyError;
+pub use key::{Key, KeyId};
+
+/// The environment variable that holds the keys.
+pub const KEY_VARIABLE: &str = "HARMONY_BFF_VISITOR_KEY";
+
+/// The environment variable that names a file with the keys.
+pub const KEY_FILE_VARIABLE: &str = "HARMONY_BFF_VISITOR_KEY_FILE";
+
+/// The keys in force. The first signs; all verify.
+///
+/// Clones share them, so a reload reaches every signer and verifier. Reading takes no lock.
+#[derive(Clone)]
+pub struct Keys(Arc<ArcSwap<Ring>>);
+
+pub(crate) struct Ring {
+    pub(crate) keys: Vec<Key>,
+    pub(crate) ids: Arc<[KeyId]>,
+}
+
+impl Keys {
+    /// Reads `HARMONY_BFF_VISITOR_KEY`, or follows the file that
+    /// `HARMONY_BFF_VISITOR_KEY_FILE` names. With neither, warns and holds no key.
+    pub fn from_env() -> Result<Self, KeyError> {
+        Self::from_variables(env::var_os(KEY_VARIABLE), env::var_os(KEY_FILE_VARIABLE))
+    }
+
+    /// Reads keys of 64 hex digits, separated by commas. Blank text is no key.
+    pub fn parse(text: &str) -> Result<Self, KeyError> {
+        Key::parse_list(text).map(Self::new)
+    }
+
+    /// Reads a key file and follows it: a change takes effect within 2 s. An emptied or
+    /// deleted file revokes every key; a malformed one is reported and changes nothing.
+    pub fn from_file(path: impl Into<PathBuf>) -> Result<Self, KeyError> {
+        file::follow(path.into())
+    }
+
+    /// Puts other keys in force, as from a secret manager. After an error the old ones stay.
+    pub fn replace(&self, text: &str) -> Result<(), KeyError> {
+        let ring = Ring::new(Key::parse_list(text)?);
+        if ring.ids != self.ring().ids {
+            ring.announce();
+        }
+        self.0.store(Arc::new(ring));
+        Ok(())
+    }
+
+    /// The id of each key, the signing key first.
+    pub fn ids(&self) -> Vec<KeyId> {
+        self.ring().ids.to_vec()
+    }
+
+    /// The keys themselves, the signing key first.
+    pub fn to_vec(&self) -> Vec<Key> {
+        self.ring().keys.clone()
+    }
+
+    #[inline]
+    pub(crate) fn ring(&self) -> Guard<Arc<Ring>> {
+        self.0.load()
+    }
+
+    fn new(keys: Vec<Key>) -> Self {
+        let ring = Ring::new(keys);
+        ring.announce();
+        Self(Arc::new(ArcSwap::from_pointee(ring)))
+    }
+
+    /// Compose files and charts pass an unset variable on as an empty one, so the two are alike.
+    fn from_variables(text: Option<OsString>, path: Option<OsString>) -> Result<Self, KeyError> {
+        let bytes = Zeroizing::new(text.unwrap_or_default().into_encoded_bytes());
+        let text = Zeroizing::new(String::from_utf8_lossy(&bytes).into_owned());
+        match path.filter(|path| !path.is_empty()) {
+            Some(_) if !text.trim().is_empty() => Err(KeyError::BothVariables),
+            Some(path) => Self::from_file(path),
+            None => Self::parse(&text).map_err(|error| error.found_in(KEY_VARIABLE)),
+        }
+    }
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Keys").field(&self.ring().ids).finish()
+    }
+}
+
+impl Ring {
+    fn new(keys: Vec<Key>) -> Self {
+        let ids = keys.iter().map(Key::id).collect();
+        Self { keys, ids }
+    }
+
+    fn announce(&self) {
+        match self.ids.first() {
+            Some(signing) => {
+                tracing::info!(%signing, verifying = KeyId::list(&self.ids), "keys in force");
+            }
+            None => tracing::warn!(
+                "no key is configured, so no proof is sent or accepted and all visitors behind \
+                 the BFF share one budget: set {KEY_VARIABLE} (`harmony-visitor key new` makes one)"
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(text: Option<&str>, path: Option<&str>) -> Result<Keys, KeyError> {
+        Keys::from_variables(text.map(Into::into), path.map(Into::into))
+    }
+
+    #[test]
+    fn one_variable_or_the_other() {
+        let key = Key::generate();
+        let hex = key.expose_hex();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &*hex).unwrap();
+        let path = file.path().to_str();
+
+        assert_eq!(load(None, None).unwrap().ids(), []);
+        assert_eq!(load(Some(&hex), Some("")).unwrap().ids(), [key.id()]);
+        assert_eq!(load(Some(" "), path).unwrap().ids(), [key.id()]);
+        assert!(matches!(load(Some(&hex), path), Err(KeyError::BothVariables)));
+
+        let error = load(Some("abc"), None).unwrap_err().to_string();
+        assert!(error.starts_with("HARMONY_BFF_VISITOR_KEY: key 1"), "{error}");
+    }
+}

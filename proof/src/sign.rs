@@ -1,0 +1,49 @@
+//! Making a proof.
+
+use std::net::IpAddr;
+
+use http::HeaderValue;
+
+use crate::wire::{self, Buffer, Field};
+use crate::{Keys, Nonce, Timestamp};
+
+/// What a proof vouches for.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim<'a> {
+    /// The visitor's address.
+    pub address: IpAddr,
+    /// The method of the call to the backend.
+    pub method: &'a str,
+    /// The path of that call as finally sent: not decoded, without the query.
+    pub route: &'a str,
+}
+
+/// Signs `claim` with the first of `keys`. The value is marked sensitive.
+pub fn sign(
+    keys: &Keys,
+    claim: Claim<'_>,
+    issued: Timestamp,
+    nonce: Nonce,
+) -> Result<HeaderValue, SignError> {
+    let ring = keys.ring();
+    let key = ring.keys.first().ok_or(SignError::NoKey)?;
+    let mut buffer = Buffer::new();
+    wire::write_signed(&mut buffer, key.id(), issued, nonce, claim)?;
+    let mac = key.mac(&buffer);
+    wire::write_mac(&mut buffer, &mac)?;
+
+    let mut value = HeaderValue::from_bytes(&buffer).expect("the grammar is ASCII text");
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+/// Why no proof was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SignError {
+    /// No key is configured.
+    #[error("no key is configured: set HARMONY_BFF_VISITOR_KEY")]
+    NoKey,
+    /// The claim does not fit the wire format.
+    #[error("cannot sign: {0}")]
+    Unfit(#[from] Field),
+}

@@ -1,0 +1,121 @@
+//! The one backend that proofs may go to, and the calls that get one.
+
+use std::fmt;
+
+use harmony_budget::PolicyError;
+use harmony_budget::support::{RouteList, is_private};
+use url::{Host, Url};
+
+/// Last labels that public DNS does not serve. Names of one label are private too.
+const PRIVATE_SUFFIXES: [&str; 9] =
+    ["localhost", "local", "internal", "localdomain", "lan", "svc", "consul", "test", "arpa"];
+
+/// A backend's base URL and its attested routes.
+///
+/// `Backend` is built on this. With another HTTP client, ask it which calls to sign.
+pub struct Destination {
+    base: Url,
+    attested: RouteList,
+}
+
+impl Destination {
+    /// The backend at `base`, which may end in a path prefix. No route is attested yet.
+    ///
+    /// Whoever reads a proof in transit can spend it, so plain HTTP is refused unless the host
+    /// is a private address, a name of one label, or a name such as `api.internal`.
+    pub fn new(base: &str) -> Result<Self, DestinationError> {
+        let destination = Self::danger_allow_public_http(base)?;
+        match destination.base.host() {
+            Some(host) if !destination.uses_tls() && !is_private_host(&host) => {
+                Err(DestinationError::PublicHttp(host.to_string()))
+            }
+            _ => Ok(destination),
+        }
+    }
+
+    /// As [`Destination::new`], but takes plain HTTP to any host: for a name that looks public
+    /// and resolves inside a network that you trust.
+    pub fn danger_allow_public_http(base: &str) -> Result<Self, DestinationError> {
+        let base = Url::parse(base).ok().filter(|base| {
+            matches!(base.scheme(), "http" | "https")
+                && (base.username(), base.password()) == ("", None)
+                && (base.query(), base.fragment()) == (None, None)
+        });
+        Ok(Self { base: base.ok_or(DestinationError::Url)?, attested: RouteList::default() })
+    }
+
+    /// Adds routes whose calls carry a proof, in a policy's syntax and relative to the base.
+    pub fn attest(
+        &self,
+        routes: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Self, DestinationError> {
+        Ok(Self { base: self.base.clone(), attested: self.attested.with(routes)? })
+    }
+
+    /// Whether a call goes to this backend's origin and to an attested route.
+    pub fn wants_proof(&self, method: &str, url: &Url) -> bool {
+        fn origin(url: &Url) -> (&str, Option<&str>, Option<u16>) {
+            (url.scheme(), url.host_str(), url.port_or_known_default())
+        }
+        let route = url.path().strip_prefix(self.prefix());
+        origin(url) == origin(&self.base)
+            && route.is_some_and(|route| self.attested.contains(method, route))
+    }
+
+    /// The URL of a path, which may have a query. No text can make it name another host.
+    pub fn url(&self, path: &str) -> Url {
+        let (path, query) =
+            path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}/{}", self.prefix(), path.strip_prefix('/').unwrap_or(path)));
+        url.set_query(query);
+        url
+    }
+
+    pub(crate) fn uses_tls(&self) -> bool {
+        self.base.scheme() == "https"
+    }
+
+    fn prefix(&self) -> &str {
+        self.base.path().trim_end_matches('/')
+    }
+}
+
+impl fmt::Debug for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Destination").field(&self.base.as_str()).finish()
+    }
+}
+
+fn is_private_host(host: &Host<&str>) -> bool {
+    match *host {
+        Host::Ipv4(address) => is_private(address.into()),
+        Host::Ipv6(address) => is_private(address.into()),
+        Host::Domain(name) => match name.trim_end_matches('.').rsplit_once('.') {
+            Some((_, suffix)) => PRIVATE_SUFFIXES.contains(&suffix),
+            None => true,
+        },
+    }
+}
+
+/// A mistake in naming the backend.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DestinationError {
+    /// The base is not a plain `http` or `https` URL.
+    #[error(
+        "the backend's URL must look like http://api:8080 or https://api.example.org/v1, with no credentials, query or fragment"
+    )]
+    Url,
+    /// Plain HTTP to this host, which looks public.
+    #[error(
+        "proofs would travel unencrypted to {0}, which looks public: use https, or if the network is private, Destination::danger_allow_public_http"
+    )]
+    PublicHttp(String),
+    /// An attested route is not valid.
+    #[error(transparent)]
+    Route(#[from] PolicyError),
+    /// The HTTP client could not be set up.
+    #[error("cannot set up the HTTP client")]
+    Client(#[source] Box<dyn std::error::Error + Send + Sync>),
+}

@@ -1,0 +1,141 @@
+//! Fallback is silent for visitors, so it must be loud for operators.
+
+use std::net::IpAddr;
+use std::num::NonZeroUsize;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use ahash::RandomState;
+use harmony_budget::support::{Lock, is_private};
+use harmony_proof::support::{Throttle, meter};
+use harmony_proof::{Clock, KeyId, Reason};
+use lru::LruCache;
+
+use crate::replay::empty_lru;
+
+/// Counters kept at hand. A process that has seen more keys looks the others up each time.
+const KEYS_AT_HAND: usize = 64;
+
+const UNKNOWN_KEYS_TRACKED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+
+/// An unknown key id seen this often is a signer's, not a forger's random one.
+const SIGHTINGS_OF_A_SIGNER: u32 = 3;
+
+#[derive(Debug)]
+pub(crate) struct Report {
+    clock: Clock,
+    attested: meter::Counter,
+    by_key: [OnceLock<(KeyId, meter::Counter)>; KEYS_AT_HAND],
+    by_reason: [meter::Counter; Reason::CODES.len()],
+    /// The last authentic proof's stamp, less our time.
+    skew_ms: AtomicI64,
+    /// A BFF is nearly always on a private network and a flood nearly never, so each side has
+    /// its own allowance of warnings.
+    public: Warnings,
+    private: Warnings,
+}
+
+#[derive(Debug)]
+struct Warnings {
+    by_reason: [Throttle; Reason::CODES.len()],
+    /// Anyone can use up the warning for `unknown_key`, and unlike the other forgeable reasons
+    /// its text differs each time. So an id that keeps coming earns one of these instead.
+    recurring_keys: [Throttle; 3],
+    unknown_keys: Lock<LruCache<KeyId, Sightings, RandomState>>,
+}
+
+#[derive(Debug, Default)]
+struct Sightings {
+    count: u32,
+    warning: Throttle,
+}
+
+impl Report {
+    pub(crate) fn new(clock: Clock) -> Self {
+        let proofs = |outcome, reason| {
+            meter::Counter::new("harmony_proofs_total", &[("outcome", outcome), ("reason", reason)])
+        };
+        Self {
+            clock,
+            attested: proofs("attested", "none"),
+            by_key: [const { OnceLock::new() }; KEYS_AT_HAND],
+            by_reason: Reason::CODES.map(|reason| proofs("direct", reason)),
+            skew_ms: AtomicI64::new(0),
+            public: Warnings::new(),
+            private: Warnings::new(),
+        }
+    }
+
+    /// `key_id` is a configured key's, so no caller chooses that label.
+    #[inline]
+    pub(crate) fn attested(&self, key_id: KeyId, skew_ms: i64) {
+        self.attested.increment();
+        self.note_skew(skew_ms);
+        let new =
+            || meter::Counter::new("harmony_attested_total", &[("key_id", &key_id.to_string())]);
+        let mut at_hand = self.by_key.iter().map(|slot| slot.get_or_init(|| (key_id, new())));
+        match at_hand.find(|(id, _)| *id == key_id) {
+            Some((_, counter)) => counter.increment(),
+            None => new().increment(),
+        }
+    }
+
+    pub(crate) fn fell_back(&self, reason: &Reason, caller: Option<IpAddr>) {
+        self.by_reason[reason.index()].increment();
+        match *reason {
+            Reason::Expired { age_ms } => self.note_skew(-age_ms),
+            Reason::FromFuture { lead_ms } => self.note_skew(lead_ms),
+            // Loading the keys, or the store itself, has given its one warning.
+            Reason::NoKey | Reason::StoreUnavailable => return,
+            _ => {}
+        }
+        let warnings = if caller.is_some_and(is_private) { &self.private } else { &self.public };
+        if warnings.allow(reason, &self.clock) {
+            tracing::warn!(
+                reason = reason.code(),
+                caller = caller.map(tracing::field::display),
+                "charged as direct access: {reason}. Cure: {}",
+                reason.cure()
+            );
+        }
+    }
+
+    pub(crate) fn set_gauges(&self, nonces: usize, capacity: NonZeroUsize) {
+        meter::gauge("harmony_replay_nonces", &[], nonces as f64);
+        meter::gauge("harmony_replay_capacity", &[], capacity.get() as f64);
+        meter::gauge("harmony_clock_skew_seconds", &[], self.skew_ms.load(Relaxed) as f64 / 1000.0);
+    }
+
+    #[inline]
+    fn note_skew(&self, skew_ms: i64) {
+        // Reading first spares the other cores.
+        if self.skew_ms.load(Relaxed) != skew_ms {
+            self.skew_ms.store(skew_ms, Relaxed);
+        }
+    }
+}
+
+impl Warnings {
+    fn new() -> Self {
+        Self {
+            by_reason: Default::default(),
+            recurring_keys: Default::default(),
+            unknown_keys: Lock::new(empty_lru(UNKNOWN_KEYS_TRACKED)),
+        }
+    }
+
+    fn allow(&self, reason: &Reason, clock: &Clock) -> bool {
+        let usual = &self.by_reason[reason.index()];
+        let Reason::UnknownKey { key_id, .. } = reason else {
+            return usual.allows(clock);
+        };
+        let mut unknown_keys = self.unknown_keys.lock();
+        let seen = unknown_keys.get_or_insert_mut(*key_id, Sightings::default);
+        seen.count = seen.count.saturating_add(1);
+        let extra =
+            if seen.count >= SIGHTINGS_OF_A_SIGNER { &self.recurring_keys[..] } else { &[] };
+        seen.warning.is_open(clock)
+            && (usual.allows(clock) || extra.iter().any(|throttle| throttle.allows(clock)))
+            && seen.warning.allows(clock)
+    }
+}
