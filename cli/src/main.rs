@@ -9,6 +9,7 @@
 mod demo;
 mod key;
 mod proof;
+mod serve;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -46,6 +47,8 @@ enum Command {
         /// A TOML policy file
         policy: PathBuf,
     },
+    /// Answer the forward-auth calls of Traefik, Caddy or nginx
+    Serve(serve::Serve),
 }
 
 /// Whether the command's proof or check passed. An error is bad usage or configuration.
@@ -53,9 +56,11 @@ type Outcome = Result<bool, Box<dyn Error>>;
 
 fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
+    // A service says what it started with; a command prints only its result.
+    let level = if matches!(command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
-        .with_max_level(Level::WARN)
+        .with_max_level(level)
         .with_target(false)
         .init();
     let out = &mut io::stdout();
@@ -65,6 +70,7 @@ fn main() -> ExitCode {
         Command::Sign(command) => command.run(out),
         Command::Verify(command) => command.run(io::stdin().lock(), out),
         Command::Check { policy } => check(policy, out),
+        Command::Serve(command) => command.run(),
     };
     match outcome {
         Ok(true) => ExitCode::SUCCESS,

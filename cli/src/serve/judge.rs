@@ -1,0 +1,81 @@
+//! Asking the verifier or the limiter, and putting the verdict in a response.
+
+use std::net::IpAddr;
+
+use harmony_verifier::{Admitted, Caller, Limiter, Peer, Refusal, Verdict, Verifier, Visitor};
+use http::header::{ACCEPT_LANGUAGE, CACHE_CONTROL};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
+
+use super::described::Described;
+
+static ADDRESS: HeaderName = HeaderName::from_static("x-harmony-visitor-address");
+static SOURCE: HeaderName = HeaderName::from_static("x-harmony-visitor-source");
+static REASON: HeaderName = HeaderName::from_static("x-harmony-visitor-reason");
+
+pub(super) enum Judge {
+    Backend(Verifier),
+    Edge(Limiter),
+}
+
+impl Judge {
+    pub(super) fn limiter(&self) -> &Limiter {
+        match self {
+            Self::Backend(verifier) => verifier.limiter(),
+            Self::Edge(limiter) => limiter,
+        }
+    }
+
+    pub(super) async fn answer(&self, request: &Described<'_>, peer: Peer) -> Response<String> {
+        let (method, path, headers) = (request.method.as_str(), &request.path, request.headers);
+        match self {
+            Self::Backend(verifier) => {
+                let Verdict { visitor, admission } =
+                    verifier.verify_described(method, path, peer, headers).await;
+                self.respond(admission, headers, |reply| name_visitor(visitor, reply))
+            }
+            Self::Edge(limiter) => {
+                let address = limiter.address(peer, headers);
+                let admission = limiter.bill(method, path).charge(Caller::new(address)).await;
+                self.respond(admission, headers, |reply| name_address(address, reply))
+            }
+        }
+    }
+
+    fn respond(
+        &self,
+        admission: Result<Option<Admitted>, Refusal>,
+        request: &HeaderMap,
+        name_caller: impl FnOnce(&mut HeaderMap),
+    ) -> Response<String> {
+        let admitted = match admission {
+            Ok(admitted) => admitted,
+            Err(refusal) => return self.limiter().respond(&refusal, request.get(ACCEPT_LANGUAGE)),
+        };
+        let mut headers = HeaderMap::with_capacity(8);
+        // Every call has the same URL, so a cached answer would admit everyone.
+        headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+        name_caller(&mut headers);
+        if let Some(admitted) = admitted {
+            self.limiter().add_rate_limit_fields(&admitted, &mut headers);
+        }
+        let mut response = Response::default();
+        *response.headers_mut() = headers;
+        response
+    }
+}
+
+fn name_visitor(visitor: Option<Visitor>, reply: &mut HeaderMap) {
+    let Some(visitor) = visitor else { return };
+    name_address(Some(visitor.address()), reply);
+    let source = if visitor.reason().is_some() { "direct" } else { "attested" };
+    reply.insert(&SOURCE, HeaderValue::from_static(source));
+    if let Some(reason) = visitor.reason() {
+        reply.insert(&REASON, HeaderValue::from_static(reason.code()));
+    }
+}
+
+fn name_address(address: Option<IpAddr>, reply: &mut HeaderMap) {
+    if let Some(address) = address {
+        reply.insert(&ADDRESS, address.to_string().try_into().expect("an address is plain ASCII"));
+    }
+}
