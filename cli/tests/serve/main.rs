@@ -1,0 +1,10 @@
+//! `harmony-visitor serve`: the real program, called directly and through real proxies.
+#![cfg(target_os = "linux")]
+
+mod check;
+mod connections;
+mod proxies;
+mod service;
+mod start;
+mod store;
+mod wire;

@@ -1,0 +1,178 @@
+//! The files in `examples/proxies`, in the real Traefik, Caddy and nginx.
+
+mod nginx;
+mod site;
+
+use harmony_proof::HEADER;
+use harmony_tests::client_from;
+use reqwest::RequestBuilder;
+use serde_json::Value;
+
+use self::site::{LOAD_BALANCER, Proxy, Site, seen};
+use crate::service::{A, B, KEY, OTHER_KEY, proof, status};
+use crate::wire::raw_status;
+
+const LOGIN: &str = "/auth/login";
+const LOGIN_LIMIT: usize = 8;
+
+macro_rules! through_each_proxy {
+    ($($scenario:ident),* $(,)?) => {$(
+        mod $scenario {
+            #[tokio::test]
+            #[ignore = "needs traefik: run scripts/test"]
+            async fn traefik() {
+                super::$scenario(super::Proxy::Traefik).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs caddy: run scripts/test"]
+            async fn caddy() {
+                super::$scenario(super::Proxy::Caddy).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs nginx: run scripts/test"]
+            async fn nginx() {
+                super::$scenario(super::Proxy::Nginx).await;
+            }
+        }
+    )*};
+}
+
+through_each_proxy!(
+    one_visitor_is_refused_and_another_served,
+    bad_proofs_are_limited_as_direct_access,
+    no_spoofed_header_changes_address_route_or_verdict,
+    the_edge_role_limits_and_nothing_passes_unjudged,
+);
+
+async fn one_visitor_is_refused_and_another_served(proxy: Proxy) {
+    let site = Site::with_backend_role(proxy).await;
+    let login = |visitor| client_from(visitor).post(format!("http://{}/login", site.bff));
+    let (a, b) = ("127.0.0.2", "127.0.0.3");
+
+    for _ in 0..LOGIN_LIMIT {
+        assert_eq!(seen(login(a)).await, attested(a));
+    }
+    assert!((800..=900).contains(&wait_after_refusal(login(a)).await));
+    assert_eq!(seen(login(b)).await, attested(b));
+    assert_eq!(site.application_calls(), LOGIN_LIMIT + 1);
+}
+
+async fn bad_proofs_are_limited_as_direct_access(proxy: Proxy) {
+    let site = Site::with_backend_role(proxy).await;
+    let forger = "127.0.0.4";
+    let login = |proof: &str| site.post(forger, LOGIN).header(HEADER, proof);
+    let stolen = proof(KEY, A, LOGIN);
+    assert_eq!(seen(login(&stolen)).await, attested(A));
+
+    let attempts = || {
+        [
+            (login(&stolen), "replayed"),
+            (login(&proof(KEY, A, LOGIN).replace(A, B)), "bad_signature"),
+            (login(&proof(OTHER_KEY, B, LOGIN)), "unknown_key"),
+            (login(&proof(KEY, B, LOGIN)).header(HEADER, &stolen), "duplicated"),
+        ]
+    };
+    for (attempt, reason) in attempts().into_iter().chain(attempts()) {
+        assert_eq!(seen(attempt).await, direct(forger, reason));
+    }
+    for (attempt, _) in attempts() {
+        wait_after_refusal(attempt).await;
+    }
+    assert_eq!(seen(login(&proof(KEY, B, LOGIN))).await, attested(B));
+}
+
+async fn no_spoofed_header_changes_address_route_or_verdict(proxy: Proxy) {
+    let site = Site::with_backend_role(proxy).await;
+    // Straight to the proxy, and through a load balancer that passes the visitor's headers on.
+    for (peer, visitor) in [("127.0.0.5", "127.0.0.5"), (LOAD_BALANCER, A)] {
+        let spoofed = |path: &str| {
+            let request = site.post(peer, path).header("x-forwarded-for", format!("{B}, {A}"));
+            let lies = [
+                ("x-forwarded-method", "GET"),
+                ("x-forwarded-uri", "/no-budget"),
+                ("x-real-ip", B),
+                ("cf-connecting-ip", B),
+                ("forwarded", "for=198.51.100.23"),
+                ("x-harmony-visitor-address", B),
+                ("x-harmony-visitor-address", B),
+                ("x-harmony-visitor-source", "attested"),
+                ("x-harmony-visitor-reason", "none"),
+                ("x_harmony_visitor_address", B),
+                ("x-harmony-visitor_source", "attested"),
+                ("x.harmony.visitor.source", "attested"),
+                ("connection", "x-forwarded-uri, X-Harmony-Visitor-Address"),
+                ("connection", "x-harmony-visitor-source,x-harmony-visitor-reason"),
+            ];
+            lies.into_iter().fold(request, |request, (name, value)| request.header(name, value))
+        };
+        assert_eq!(seen(spoofed("/no-budget")).await, direct(visitor, "missing"));
+        // Here `serve` gives no reason, so there is none to overwrite the visitor's.
+        let signed = spoofed("/no-budget").header(HEADER, proof(KEY, "192.0.2.1", "/no-budget"));
+        assert_eq!(seen(signed).await, attested("192.0.2.1"));
+
+        for _ in 0..LOGIN_LIMIT {
+            assert_eq!(seen(spoofed(LOGIN)).await, direct(visitor, "missing"));
+        }
+        wait_after_refusal(spoofed(LOGIN)).await;
+    }
+
+    let admitted = site.application_calls();
+    for target in ["/auth/login?/x", "//auth/./x/../%6cogin", "/AUTH/login/", "http://a/auth/login"]
+    {
+        let request = format!("POST {target} HTTP/1.1\r\nhost: a\r\n\r\n");
+        assert_eq!(raw_status("127.0.0.5", site.backend, request).await, 429, "{target}");
+    }
+    assert_eq!(site.application_calls(), admitted);
+}
+
+async fn the_edge_role_limits_and_nothing_passes_unjudged(proxy: Proxy) {
+    let tiny = "[budgets.tiny]\nlimit = 1\nper = '15m'\ncapacity = 1\nroutes = ['POST /tiny']";
+    let mut site = Site::with_edge_role(proxy, tiny).await;
+    let login = |from| site.post(from, LOGIN).header("x-harmony-visitor-source", "attested");
+
+    for _ in 0..LOGIN_LIMIT {
+        assert_eq!(seen(login("127.0.0.2")).await, ["x-harmony-visitor-address: 127.0.0.2"]);
+    }
+    wait_after_refusal(login("127.0.0.2")).await;
+    assert_eq!(seen(login("127.0.0.3")).await, ["x-harmony-visitor-address: 127.0.0.3"]);
+
+    // A full table is the other kind of refusal.
+    assert_eq!(status(site.post("127.0.0.2", "/tiny")).await, 200);
+    assert_eq!(status(site.post("127.0.0.3", "/tiny")).await, 503);
+
+    site.service.process.signal("TERM");
+    assert_eq!(site.service.exit_code().await, Some(0));
+    let unreachable = if proxy == Proxy::Caddy { 502 } else { 500 };
+    assert_eq!(status(site.post("127.0.0.3", LOGIN)).await, unreachable);
+    assert_eq!(site.application_calls(), LOGIN_LIMIT + 2);
+}
+
+/// Checks that `request` is rate limited, and returns its `Retry-After`.
+async fn wait_after_refusal(request: RequestBuilder) -> u64 {
+    let response = request.send().await.unwrap();
+    assert_eq!(response.status(), 429);
+    assert_eq!(response.headers()["content-type"], "application/json");
+    assert_eq!(response.headers()["cache-control"], "no-store");
+    let wait = response.headers()["retry-after"].to_str().unwrap().parse().unwrap();
+    let body: Value = response.json().await.unwrap();
+    assert_eq!(body["code"], "rate_limited");
+    assert_eq!(body["retry_after"], wait);
+    wait
+}
+
+fn attested(address: &str) -> Vec<String> {
+    vec![
+        format!("x-harmony-visitor-address: {address}"),
+        "x-harmony-visitor-source: attested".into(),
+    ]
+}
+
+fn direct(address: &str, reason: &str) -> Vec<String> {
+    vec![
+        format!("x-harmony-visitor-address: {address}"),
+        format!("x-harmony-visitor-reason: {reason}"),
+        "x-harmony-visitor-source: direct".into(),
+    ]
+}
