@@ -61,6 +61,11 @@ impl Bill<'_> {
         self.budgets.is_empty()
     }
 
+    /// The names of its budgets, in the order charged.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.each().map(Budget::name)
+    }
+
     /// Charges each budget until one refuses; those before it stay charged. `Ok(None)` if
     /// there are none.
     pub async fn charge(self, caller: Caller<'_>) -> Result<Option<Admitted>, Refusal> {

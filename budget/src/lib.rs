@@ -66,7 +66,7 @@ pub use subject::Subject::{self, Email};
 /// What the other Harmony crates build on. Not part of the public API.
 #[doc(hidden)]
 pub mod support {
-    pub use crate::address::is_private;
+    pub use crate::address::{is_private, parse_address};
     #[cfg(feature = "axum")]
     pub use crate::axum::extract;
     pub use crate::count::Lock;

@@ -83,7 +83,7 @@ fn forwarded_for(element: &[u8]) -> Option<IpAddr> {
 }
 
 /// An address, less any port, brackets and zone.
-fn node(text: &[u8]) -> Option<IpAddr> {
+pub fn node(text: &[u8]) -> Option<IpAddr> {
     let text = str::from_utf8(text).ok()?;
     if let Some(bracketed) = text.strip_prefix('[') {
         let (host, after) = bracketed.split_once(']')?;

@@ -12,6 +12,7 @@ use http::{HeaderMap, HeaderName};
 
 pub(crate) use group::{Group, Grouping};
 use header::Syntax;
+pub use header::node as parse_address;
 use ranges::Ranges;
 pub use ranges::is_private;
 
