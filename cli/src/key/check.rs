@@ -66,8 +66,11 @@ impl Environment {
         for variable in dotenvy::from_read_iter(text.as_bytes()) {
             let (name, value) = match variable {
                 Ok((name, value)) => (name, Zeroizing::new(value)),
-                Err(dotenvy::Error::LineParse(line, _)) => {
-                    self.skip_line(&Zeroizing::new(line));
+                // Another program's odd line is no concern of ours, unless a key is in it. The
+                // error does not say whose line it was, so it may have been a public one.
+                Err(dotenvy::Error::LineParse(unread, _)) => {
+                    let unread = Zeroizing::new(Zeroizing::new(unread).to_lowercase());
+                    self.public.push(("a line that cannot be read".into(), unread));
                     continue;
                 }
                 Err(_) => continue,
@@ -82,6 +85,12 @@ impl Environment {
                 self.public.push((name, Zeroizing::new(value.to_lowercase())));
             }
         }
+        if values.len() < text.lines().filter(|line| sets_key(line)).count() {
+            return self.problems.push(format!(
+                "the line with {KEY_VARIABLE} cannot be read: quote a value that has spaces, and \
+                 close every quote on it and above it"
+            ));
+        }
         values.dedup();
         match &values[..] {
             [] => {}
@@ -92,19 +101,6 @@ impl Environment {
             _ => self.problems.push(format!(
                 "{KEY_VARIABLE} is set more than once, and loaders differ on which wins: keep one"
             )),
-        }
-    }
-
-    /// Another program's odd line is no concern of ours, unless a key may be in it.
-    fn skip_line(&mut self, line: &str) {
-        if line.contains(KEY_VARIABLE) {
-            self.problems.push(format!(
-                "the line with {KEY_VARIABLE} cannot be read: write NAME=value with no spaces in \
-                 the value, and close every quote on it and above it"
-            ));
-        } else if line.split(|c: char| c.is_whitespace() || c == '=').any(is_public) {
-            self.public
-                .push(("a line that cannot be read".into(), Zeroizing::new(line.to_lowercase())));
         }
     }
 
@@ -133,7 +129,9 @@ impl Environment {
                 || keys.any(|key| value.contains(key.expose_hex().as_str()))
         };
         self.public.iter().filter(leaks).map(|(name, _)| {
-            format!("{name} puts a key in the browser's code: remove it, and replace the key")
+            format!(
+                "{name} holds a key, which may reach the browser: remove it, and replace the key"
+            )
         })
     }
 }
@@ -141,4 +139,9 @@ impl Environment {
 fn is_public(name: &str) -> bool {
     let name = name.to_uppercase();
     PUBLIC_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn sets_key(line: &str) -> bool {
+    let mut words = line.split([' ', '\t', '=', ':']).filter(|word| !["", "export"].contains(word));
+    words.next() == Some(KEY_VARIABLE)
 }

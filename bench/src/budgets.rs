@@ -1,0 +1,124 @@
+//! One charge, in memory.
+
+use std::net::IpAddr;
+use std::sync::Barrier;
+use std::thread;
+
+use ahash::RandomState;
+use governor::RateLimiter;
+use harmony_verifier::{Budget, Email};
+
+use crate::inputs::{METHOD, ROUTE, bucket, budget, ipv4, ipv6, picks, proofs, verifier, window};
+use crate::peers::governor_quota;
+use crate::report::Row;
+use crate::timing::{each, medians};
+
+const BATCH: usize = 100_000;
+const ROUNDS: usize = 41;
+
+fn charge(budget: &Budget, addresses: &[IpAddr]) -> f64 {
+    each(addresses, |&address| budget.local().charge(address).is_ok())
+}
+
+pub(crate) fn rows() -> Vec<Row> {
+    let mut rows = Vec::from(against_governor(10_000, ["budget_10k", "budget_10k_stock"]));
+    rows.extend(against_governor(1_000_000, ["budget_1m", "budget_1m_stock"]));
+    rows.extend(other_subjects());
+    rows.extend(threads());
+    rows
+}
+
+/// Our slower algorithm against `governor` at its best (either of its maps, with our hasher)
+/// and as it comes.
+fn against_governor(keys: usize, [best_row, stock_row]: [&'static str; 2]) -> [Row; 2] {
+    let (all, window, bucket) = (ipv4(keys), budget(window()), budget(bucket()));
+    let sharded = RateLimiter::dashmap_with_hasher(governor_quota(), RandomState::new());
+    let locked = RateLimiter::hashmap_with_hasher(governor_quota(), RandomState::new());
+    let stock = RateLimiter::keyed(governor_quota());
+    let race = |rounds, addresses: &dyn Fn() -> Vec<IpAddr>| {
+        medians(
+            rounds,
+            [
+                &mut || charge(&window, &addresses()),
+                &mut || charge(&bucket, &addresses()),
+                &mut || each(&addresses(), |address| sharded.check_key(address).is_ok()),
+                &mut || each(&addresses(), |address| locked.check_key(address).is_ok()),
+                &mut || each(&addresses(), |address| stock.check_key(address).is_ok()),
+            ],
+        )
+    };
+    race(1, &|| all.clone());
+    let [window, bucket, sharded, locked, stock] = race(ROUNDS, &|| picks(&all, BATCH));
+    [
+        Row::time(best_row, window.max(bucket), sharded.min(locked), "governor, tuned").target(2.0),
+        Row::time(stock_row, window.max(bucket), stock, "governor, as it comes"),
+    ]
+}
+
+fn other_subjects() -> [Row; 3] {
+    let (budget, narrow, wide) =
+        (budget(window()), picks(&ipv4(10_000), BATCH), picks(&ipv6(10_000), BATCH));
+    let emails: Vec<_> = narrow.iter().map(|address| format!("{address}@example.org")).collect();
+    let [usual, v6, email, awaited] = medians(
+        ROUNDS,
+        [
+            &mut || charge(&budget, &narrow),
+            &mut || charge(&budget, &wide),
+            &mut || each(&emails, |email| budget.local().charge(Email(email)).is_ok()),
+            &mut || each(&narrow, |&address| crate::layer::now(budget.charge(address)).is_ok()),
+        ],
+    );
+    [
+        Row::time("budget_ipv6", v6, usual, "ours, IPv4"),
+        Row::time("budget_email", email, usual, "ours, IPv4"),
+        Row::time("budget_awaited", awaited, usual, "ours, synchronous"),
+    ]
+}
+
+/// Nanoseconds per call of the whole process, when `count` threads each make and run a job.
+fn together<J: FnOnce() -> f64>(count: usize, prepare: impl Fn() -> J + Sync) -> f64 {
+    let start = Barrier::new(count);
+    let run = || {
+        let job = prepare();
+        start.wait();
+        job()
+    };
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..count).map(|_| scope.spawn(run)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).fold(0.0, f64::max) / count as f64
+    })
+}
+
+fn threads() -> [Row; 3] {
+    let (many, verifier) = (ipv4(10_000), &verifier());
+    let charging = |count, all: &[IpAddr]| {
+        let budget = &budget(window());
+        charge(budget, all);
+        together(count, || {
+            let addresses = picks(all, 2 * BATCH);
+            move || charge(budget, &addresses)
+        })
+    };
+    let verifying = |count| {
+        together(count, || {
+            let proofs = proofs(&many, ROUTE);
+            move || each(&proofs, |proof| verifier.attest_local([proof], METHOD, ROUTE).is_ok())
+        })
+    };
+    let [many_1, many_2, hot_1, hot_2, verify_1, verify_2] = medians(
+        21,
+        [
+            &mut || charging(1, &many),
+            &mut || charging(2, &many),
+            &mut || charging(1, &many[..1]),
+            &mut || charging(2, &many[..1]),
+            &mut || verifying(1),
+            &mut || verifying(2),
+        ],
+    );
+    [
+        Row::time("two_threads_many_keys", many_2, many_1, "ours, one thread"),
+        Row::time("two_threads_hot_key", hot_2, hot_1, "ours, one thread"),
+        Row::time("two_threads_verify", verify_2, verify_1, "ours, one thread"),
+    ]
+}

@@ -1,0 +1,195 @@
+//! The rows that need other programs: Redis, Node, nginx and wrk. All traffic is on loopback.
+
+use std::fs;
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use harmony_tests::{Process, free_port, repository};
+use harmony_verifier::{Limiter, Policy, StoreRule, WhenDown};
+use serde_json::Value;
+
+use crate::footprint::resident;
+use crate::inputs::{ipv4, window};
+use crate::report::Row;
+use crate::timing::medians;
+
+const ROUNDS: usize = 5;
+const SECONDS: u64 = 2;
+
+/// A command run from the repository's root, with the programs that the tests use.
+fn command(line: &str) -> Command {
+    static PATH: LazyLock<String> =
+        LazyLock::new(|| output(&mut Command::new(repository("scripts/tools"))));
+    let mut words = line.split(' ');
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words).env("PATH", PATH.trim()).current_dir(repository(""));
+    command
+}
+
+fn output(command: &mut Command) -> String {
+    let output = command.stderr(Stdio::inherit()).output().unwrap();
+    assert!(output.status.success(), "{command:?} failed");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn number(json: &str, key: &str) -> f64 {
+    serde_json::from_str::<Value>(json).unwrap()[key].as_f64().unwrap()
+}
+
+/// Starts a server, and gives the milliseconds until it accepted a connection.
+fn start(command: &mut Command, port: u16) -> (Process, f64) {
+    let (start, mut process) = (Instant::now(), Process::start(command));
+    while TcpStream::connect(("127.0.0.1", port)).is_err() {
+        assert!(
+            process.exit_status().is_none() && start.elapsed().as_secs() < 30,
+            "{command:?} did not start"
+        );
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    (process, start.elapsed().as_secs_f64() * 1e3)
+}
+
+pub(crate) fn redis() -> Vec<Row> {
+    output(&mut command("npm ci --prefix bench/node"));
+    let port = free_port();
+    let _server = start(
+        command(&format!("redis-server --bind 127.0.0.1 --port {port} --save")).arg(""),
+        port,
+    );
+
+    // With `Refuse`, a charge that the store did not answer is not counted as one.
+    let store =
+        StoreRule::new(&format!("redis://127.0.0.1:{port}"), "bench").when_down(WhenDown::Refuse);
+    let limiter = Limiter::new(Policy::new().budget("bench", window()).store(store)).unwrap();
+    let (budget, addresses) = (limiter.budget("bench").unwrap(), ipv4(10_000));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let charge_until = |end: Instant| {
+        let (budget, addresses) = (budget.clone(), addresses.clone());
+        runtime.spawn(async move {
+            let mut charged = 0_u32;
+            while Instant::now() < end {
+                let address = addresses[rand::random_range(..addresses.len())];
+                charged += u32::from(budget.charge(address).await.is_ok());
+            }
+            charged
+        })
+    };
+    let [ours, peer] = medians(
+        ROUNDS,
+        [
+            &mut || {
+                let end = Instant::now() + Duration::from_secs(SECONDS);
+                let charged = runtime.block_on(join_all((0..64).map(|_| charge_until(end))));
+                f64::from(charged.into_iter().map(Result::unwrap).sum::<u32>()) / SECONDS as f64
+            },
+            &mut || {
+                number(
+                    &output(&mut command(&format!(
+                        "node bench/node/redis-peer.mjs {port} {SECONDS}"
+                    ))),
+                    "per_second",
+                )
+            },
+        ],
+    );
+    vec![Row::rate("redis", ours, peer, "rate-limiter-flexible + ioredis").target(2.0)]
+}
+
+pub(crate) fn node() -> Vec<Row> {
+    for step in
+        ["npm ci --prefix node", "npm run build --prefix node", "npm ci --prefix bench/node"]
+    {
+        output(&mut command(step));
+    }
+    let result = output(&mut command("node bench/node/admit.mjs"));
+    let (ours, peer) = (number(&result, "ours"), number(&result, "peer"));
+    vec![Row::time("node", ours, peer, "rate-limiter-flexible + node:crypto").target(3.0)]
+}
+
+pub(crate) fn serve() -> Vec<Row> {
+    output(&mut command("cargo build --quiet --release --package harmony-visitor"));
+    let folder = tempfile::tempdir().unwrap();
+    let (our_port, nginx_port) = (free_port(), free_port());
+    let mut programs = [
+        (our_server(folder.path(), our_port), our_port),
+        (nginx(folder.path(), nginx_port), nginx_port),
+    ];
+
+    let [(our_command, _), (nginx_command, _)] = &mut programs;
+    let [our_start, nginx_start] = medians(
+        9,
+        [&mut || start(our_command, our_port).1, &mut || start(nginx_command, nginx_port).1],
+    );
+    let servers = programs.map(|(mut command, port)| start(&mut command, port).0);
+    let [our_idle, nginx_idle] =
+        servers.each_ref().map(|server| resident(&server.id().to_string()) / 1e6);
+    let [ours, peer] = medians(ROUNDS, [&mut || refusals(our_port), &mut || refusals(nginx_port)]);
+    vec![
+        Row::rate("serve", ours, peer, "nginx limit_req").target(1.0),
+        Row::cost("start_serve", our_start, nginx_start, "ms", "nginx"),
+        Row::cost("idle_memory_serve", our_idle, nginx_idle, "MB", "nginx"),
+    ]
+}
+
+fn our_server(folder: &Path, port: u16) -> Command {
+    let policy = "address = { header = 'x-forwarded-for', trusted_proxies = ['127.0.0.1'] }
+        budgets.login = { limit = 1, per = '1m', burst = 0, routes = ['POST /login'] }";
+    fs::write(folder.join("policy.toml"), policy).unwrap();
+    let mut server = command("taskset -c 0");
+    server.arg(std::env::current_exe().unwrap().with_file_name("harmony-visitor"));
+    server.args(["serve", "--role", "edge", "--listen", &format!("127.0.0.1:{port}"), "--policy"]);
+    server.arg(folder.join("policy.toml"));
+    server
+}
+
+/// One process, no logs, and connections kept for ever.
+fn nginx(folder: &Path, port: u16) -> Command {
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path tmp;"));
+    let configuration = format!(
+        "daemon off; master_process off; pid nginx.pid; error_log error.log crit; events {{}}
+         http {{
+           {} access_log off; keepalive_requests 1000000000; server_tokens off;
+           set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For;
+           limit_req_zone $binary_remote_addr zone=login:10m rate=1r/m; limit_req_status 429;
+           server {{ listen 127.0.0.1:{port}; location = /check {{ limit_req zone=login; empty_gif; }} }}
+         }}",
+        temporary.concat()
+    );
+    fs::write(folder.join("nginx.conf"), configuration).unwrap();
+    let mut server = command("taskset -c 0 nginx -c nginx.conf -e error.log -p");
+    server.arg(folder);
+    server
+}
+
+fn refusals(port: u16) -> f64 {
+    let mut wrk =
+        command(&format!("taskset -c 1 wrk -t1 -c64 -d{SECONDS}s http://127.0.0.1:{port}/check"));
+    for header in
+        ["X-Forwarded-For: 203.0.113.7", "X-Forwarded-Method: POST", "X-Forwarded-Uri: /login"]
+    {
+        wrk.args(["-H", header]);
+    }
+    let report = output(&mut wrk);
+    let after = |label| {
+        report
+            .split_once(label)
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    };
+    let rate = after("Requests/sec:");
+    assert!(
+        after("Non-2xx or 3xx responses:") > 0.9 * rate * SECONDS as f64,
+        "these were not refusals"
+    );
+    rate
+}

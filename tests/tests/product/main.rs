@@ -1,0 +1,6 @@
+//! Both sides together, and the files that the project ships.
+
+mod end_to_end;
+mod example_policies;
+mod nginx;
+mod vectors;

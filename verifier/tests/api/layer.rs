@@ -1,0 +1,69 @@
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::routing::{MethodRouter, post};
+use harmony_verifier::testing::request_from;
+use harmony_verifier::{HEADER, VerifyLayer, Visitor};
+use http::request::Builder;
+use http::{HeaderMap, Request};
+use tower::ServiceExt;
+
+use crate::{A, BFF, Rig, describe};
+
+fn handler() -> MethodRouter {
+    post(async |visitor: Visitor, headers: HeaderMap| {
+        assert!(!headers.contains_key(HEADER));
+        describe(&visitor)
+    })
+}
+
+async fn call(app: &Router, request: Builder) -> (u16, String) {
+    let response = app.clone().oneshot(request.body(Body::empty()).unwrap()).await.unwrap();
+    let status = response.status().as_u16();
+    (status, String::from_utf8(to_bytes(response.into_body(), 999).await.unwrap().into()).unwrap())
+}
+
+fn signed(rig: &Rig, path: &str, signed_for: &str) -> Builder {
+    request_from(BFF, "POST", path).header(HEADER, rig.bff.valid(A, "POST", signed_for))
+}
+
+#[tokio::test]
+async fn under_nest_the_full_path_is_verified_and_charged() {
+    let rig = Rig::new();
+    let inner =
+        Router::new().route("/login", handler()).layer(VerifyLayer::from(rig.verifier.clone()));
+    let app = Router::new().nest("/api", inner);
+    assert_eq!(call(&app, signed(&rig, "/api/login", "/login")).await.1, "10.0.0.2 wrong_route");
+    for _ in 0..2 {
+        assert_eq!(
+            call(&app, signed(&rig, "/api/login", "/api/login")).await.1,
+            "203.0.113.7 attested"
+        );
+    }
+    assert_eq!(call(&app, signed(&rig, "/api/login", "/api/login")).await.0, 429);
+}
+
+#[tokio::test]
+async fn an_attached_budget_charges_the_visitor_with_or_without_an_outer_layer() {
+    for outer in [false, true] {
+        let rig = Rig::new();
+        let verify = VerifyLayer::new(rig.bff.keys(), rig.verifier.limiter().clone());
+        let app = Router::new()
+            .route("/export", handler().route_layer(verify.for_budget("export").unwrap()));
+        let app = if outer { app.layer(verify) } else { app };
+        assert_eq!(call(&app, signed(&rig, "/export", "/export")).await.1, "203.0.113.7 attested");
+        assert_eq!(call(&app, signed(&rig, "/export", "/export")).await.0, 429);
+        assert_eq!(call(&app, signed(&rig, "/export", "/")).await.1, "10.0.0.2 wrong_route");
+        assert_eq!(call(&app, signed(&rig, "/export", "/")).await.0, 429);
+    }
+}
+
+#[tokio::test]
+async fn set_up_mistakes_name_their_cure() {
+    let app = Router::new().route("/login", handler());
+    let (status, body) = call(&app, Request::post("/login")).await;
+    assert!(status == 500 && body.contains("add VerifyLayer"), "{body}");
+
+    let app = app.layer(VerifyLayer::from(Rig::new().verifier));
+    let (status, body) = call(&app, Request::post("/login")).await;
+    assert!(status == 503 && body.contains("into_make_service_with_connect_info"), "{body}");
+}

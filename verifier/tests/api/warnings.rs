@@ -1,0 +1,123 @@
+use std::cell::RefCell;
+use std::sync::Once;
+use std::time::Duration;
+
+use harmony_verifier::HEADER;
+use harmony_verifier::testing::{TestBff, request_from};
+
+use crate::{A, BFF, Rig, login};
+
+const ATTACKER: &str = "198.51.100.9";
+
+thread_local!(static LOGGED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+
+struct ThisThread;
+
+impl std::io::Write for ThisThread {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        LOGGED.with_borrow_mut(|logged| logged.write(bytes))
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The warnings that `action` causes.
+fn warnings(action: impl FnOnce()) -> Vec<String> {
+    static SUBSCRIBED: Once = Once::new();
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
+    SUBSCRIBED.call_once(|| subscriber.with_writer(|| ThisThread).init());
+    LOGGED.take();
+    action();
+    String::from_utf8(LOGGED.take()).unwrap().lines().map(Into::into).collect()
+}
+
+#[test]
+fn each_misconfiguration_gives_one_warning_that_names_it() {
+    let rig = Rig::new();
+    let stranger = TestBff::new(rig.time.clock());
+    let wrong_key =
+        format!("key {} is not among {}", stranger.keys().ids()[0], rig.bff.keys().ids()[0]);
+    let cases: [(&dyn Fn() -> _, &str); 3] = [
+        (&|| stranger.valid(A, "POST", "/login"), &wrong_key),
+        (
+            &|| rig.bff.valid(A, "POST", "/api/login"),
+            "signed for POST /api/login, received POST /login",
+        ),
+        (&|| rig.bff.skewed(A, "POST", "/login", 9_000), "signer's clock is 9 s ahead"),
+    ];
+    for _minute in 0..2 {
+        for (proof, cause) in cases {
+            let logged = warnings(|| {
+                (0..20).for_each(|_| drop(rig.verify(login(BFF).header(HEADER, proof()))))
+            });
+            assert!(
+                matches!(&logged[..], [one] if one.contains(cause) && one.contains("Cure: ")),
+                "{logged:?}"
+            );
+        }
+        rig.time.advance(Duration::from_secs(60));
+    }
+}
+
+#[test]
+fn a_flood_neither_fills_the_log_nor_hides_a_wrong_key() {
+    for (flooder, repeats, most) in [(ATTACKER, 1, 4), (ATTACKER, 5, 7), (BFF, 1, 4)] {
+        let rig = Rig::new();
+        let (misconfigured, real) = (TestBff::new(rig.time.clock()), rig.proof());
+        let known = rig.bff.keys().ids()[0].to_string();
+        let logged = warnings(|| {
+            for round in 0..600 {
+                let unknown =
+                    real.to_str().unwrap().replace(&known, &format!("{:08x}", round / repeats));
+                rig.verify(login(flooder).header(HEADER, unknown));
+                rig.verify(login(flooder).header(HEADER, rig.bff.forged(A, "POST", "/login")));
+                rig.verify(login(flooder).header(HEADER, "junk"));
+                if round % 100 == 99 {
+                    rig.verify(login(BFF).header(HEADER, misconfigured.valid(A, "POST", "/login")));
+                }
+            }
+        });
+        let id = misconfigured.keys().ids()[0].to_string();
+        assert_eq!(logged.iter().filter(|line| line.contains(&id)).count(), 1, "{logged:#?}");
+        assert_eq!(logged.len(), most, "{logged:#?}");
+    }
+}
+
+#[test]
+fn a_missing_proof_matters_only_where_a_budget_is_charged() {
+    let rig = Rig::new();
+    assert!(warnings(|| drop(rig.verify(request_from(BFF, "GET", "/health")))).is_empty());
+    assert_eq!(
+        warnings(|| drop(rig.verify(request_from(BFF, "GET", "/health").header(HEADER, "")))).len(),
+        1
+    );
+    assert_eq!(warnings(|| drop(rig.verify(login(BFF)))).len(), 1);
+}
+
+#[test]
+fn having_no_key_is_one_warning_in_all() {
+    let rig = Rig::new();
+    let logged = warnings(|| {
+        for _ in 0..3 {
+            rig.bff.keys().replace("").unwrap();
+            rig.verify(login(A));
+        }
+    });
+    assert!(matches!(&logged[..], [one] if one.contains("no key is configured")), "{logged:?}");
+}
+
+#[test]
+fn a_forgotten_proxy_earns_one_warning_and_a_bff_with_a_good_proof_none() {
+    let rig = Rig::new();
+    let of_proxies = |request: &dyn Fn() -> http::request::Builder| {
+        let logged = warnings(|| (0..3).for_each(|_| drop(rig.verify(request()))));
+        logged.iter().filter(|line| line.contains("add it to address.trusted_proxies")).count()
+    };
+    let forwarding = |peer| login(peer).header("x-forwarded-for", A);
+    assert_eq!(of_proxies(&|| forwarding(BFF).header(HEADER, rig.proof())), 0);
+    assert_eq!(of_proxies(&|| forwarding(ATTACKER)), 0);
+    assert_eq!(of_proxies(&|| login("172.18.0.5")), 0);
+    assert_eq!(of_proxies(&|| forwarding("172.18.0.5")), 1);
+}
