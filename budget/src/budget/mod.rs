@@ -63,6 +63,10 @@ impl Budget {
         cost: u32,
     ) -> Result<Receipt, Refusal> {
         let subject = subject.into();
+        if self.store.is_some() && cost == 0 {
+            // Brings memory up to date, for the receipt's standing. A free charge never fails.
+            let _ = self.peek(subject).await;
+        }
         if self.store.is_none() || self.ledger.is_free(subject, cost) {
             return self.local().charge_cost(subject, cost);
         }
@@ -122,8 +126,9 @@ impl Budget {
         };
         let quota = self.ledger.quota_of(id);
         let Some(answer) = store.count(self.name(), id, quota, operation).await else {
-            let refusal = Refusal::store_unavailable(self.ledger.terms.name);
-            return if store.refuses_when_down() { Err(refusal) } else { Ok(None) };
+            let Terms { name, shadow, .. } = self.ledger.terms;
+            let refuses = store.refuses_when_down() && !shadow;
+            return if refuses { Err(Refusal::store_unavailable(name)) } else { Ok(None) };
         };
         // Memory follows the store, so that an outage does not hand everyone a fresh budget.
         // If the table is full the store's answer stands all the same.

@@ -5,24 +5,21 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use redis::aio::ConnectionLike;
-use redis::{ErrorKind, RedisResult, Script};
+use redis::{Cmd, ErrorKind, RedisResult, Script, ServerErrorKind};
 
 use crate::count::Quota;
 use crate::store::{Answer, Operation};
 use crate::subject::CounterId;
 
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("script.lua")));
+const SOURCE: &str = include_str!("script.lua");
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
-/// Longer than any resend can take, since the longest deadline is a minute.
-const REFUND_MARK_MS: u64 = 61_000;
 const PROBE_LIFETIME: Duration = Duration::from_secs(1);
 
 /// One operation, as the script takes it.
 pub(super) struct Command {
     pub(super) key: String,
-    /// For a refund, a second key that records it, so that a resend does not refund twice.
-    mark: Option<String>,
-    argument: [u8; 50],
+    argument: [u8; 42],
 }
 
 /// Makes commands whose keys start with the policy's prefix and the format version.
@@ -53,10 +50,9 @@ impl Keyspace {
             Operation::Refund { cost, ends } => (b'r', cost, ends),
             Operation::Reset => (b'z', 0, 0),
         };
-        let mark = (verb == b'r').then(|| format!("{}:refund:{{{key}}}:{:x}", self.0, unique()));
         let Quota { rate, room, per_ms, leaky } = quota;
-        let numbers = [rate.into(), room.into(), per_ms, cost.into(), ends, REFUND_MARK_MS];
-        Command { key, mark, argument: pack(verb, leaky, numbers) }
+        let numbers = [rate.into(), room.into(), per_ms, cost.into(), ends];
+        Command { key, argument: pack(verb, leaky, numbers) }
     }
 
     pub(super) fn claim(&self, token: &[u8], lifetime: Duration) -> Command {
@@ -70,20 +66,16 @@ impl Keyspace {
     }
 }
 
-/// The value tells this claim from any other, so that a resend finds its own record.
+/// The value tells this claim from any other, so that one which a proxy resends finds its own
+/// record. It has as many random bits as a Lua number holds.
 fn once(key: String, lifetime: Duration) -> Command {
-    let numbers = [0, 0, 0, 0, unique(), lifetime.as_millis().max(1) as u64];
-    Command { key, mark: None, argument: pack(b'o', false, numbers) }
+    let numbers = [0, 0, lifetime.as_millis().max(1) as u64, 0, rand::random::<u64>() >> 11];
+    Command { key, argument: pack(b'o', false, numbers) }
 }
 
-/// As many random bits as a Lua number holds.
-fn unique() -> u64 {
-    rand::random::<u64>() >> 11
-}
-
-/// One packed argument costs the server far less than eight in text.
-fn pack(verb: u8, leaky: bool, numbers: [u64; 6]) -> [u8; 50] {
-    let mut argument = [0; 50];
+/// One packed argument costs the server far less than seven in text.
+fn pack(verb: u8, leaky: bool, numbers: [u64; 5]) -> [u8; 42] {
+    let mut argument = [0; 42];
     argument[..2].copy_from_slice(&[verb, leaky.into()]);
     for (bytes, number) in argument[2..].as_chunks_mut().0.iter_mut().zip(numbers) {
         *bytes = (number as f64).to_le_bytes();
@@ -94,14 +86,17 @@ fn pack(verb: u8, leaky: bool, numbers: [u64; 6]) -> [u8; 50] {
 /// Runs `commands` in one round trip, or two if the server has forgotten the script.
 pub(super) async fn run<'a>(
     connection: &mut impl ConnectionLike,
-    commands: impl ExactSizeIterator<Item = &'a Command>,
+    commands: impl ExactSizeIterator<Item = &'a Command> + Clone,
 ) -> RedisResult<Vec<Answer>> {
     let count = commands.len();
-    let mut call = SCRIPT.prepare_invoke();
-    for command in commands {
-        call.key(&command.key).key(&command.mark).arg(&command.argument[..]);
-    }
-    let numbers: Vec<u64> = call.invoke_async(connection).await?;
+    let by_hash = script_call("EVALSHA", SCRIPT.get_hash(), commands.clone());
+    let numbers: Vec<u64> = match by_hash.query_async(connection).await {
+        // Not `SCRIPT LOAD`: a cluster sends that to every node, and fails if one is down.
+        Err(error) if error.kind() == ServerErrorKind::NoScript.into() => {
+            script_call("EVAL", SOURCE, commands).query_async(connection).await?
+        }
+        reply => reply?,
+    };
     match numbers.split_first().map(|(&now, rest)| (now, rest.as_chunks())) {
         Some((now, (answers, []))) if answers.len() == count => {
             let answer = |&[done, ends, amount]: &[u64; 3]| Answer {
@@ -116,4 +111,20 @@ pub(super) async fn run<'a>(
             Err((ErrorKind::UnexpectedReturnType, "the script's reply has the wrong length").into())
         }
     }
+}
+
+fn script_call<'a>(
+    name: &str,
+    script: &str,
+    commands: impl ExactSizeIterator<Item = &'a Command> + Clone,
+) -> Cmd {
+    let mut call = redis::cmd(name);
+    call.arg(script).arg(commands.len());
+    for command in commands.clone() {
+        call.arg(&command.key);
+    }
+    for command in commands {
+        call.arg(&command.argument[..]);
+    }
+    call
 }

@@ -12,10 +12,13 @@ use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClientBuilder;
 use redis::cluster_async::ClusterConnection;
 use redis::sentinel::{SentinelClient, SentinelClientBuilder, SentinelServerType};
-use redis::{AsyncConnectionConfig, Client, ConnectionAddr, RedisResult, TlsMode, Value};
+use redis::{
+    AsyncConnectionConfig, Client, ConnectionAddr, ErrorKind, RedisResult, TlsMode, Value,
+};
 use tokio::time::sleep;
 
 use super::command::{self, Command};
+use super::node::Node;
 use super::target::Target;
 use crate::store::Answer;
 
@@ -27,11 +30,10 @@ const CLUSTER_RETRIES: u32 = 3;
 #[derive(Clone)]
 pub(super) enum Link {
     Server(MultiplexedConnection, Box<ConnectionAddr>),
-    Cluster(ClusterConnection),
+    Cluster(ClusterConnection<Node>),
 }
 
 /// What the servers say about themselves.
-#[derive(Default)]
 pub(super) struct Survey {
     /// An eviction policy that may drop keys, if any server has one.
     pub(super) eviction_policy: Option<String>,
@@ -42,24 +44,18 @@ pub(super) struct Survey {
 impl Link {
     pub(super) async fn connect(target: &Target, learnt: &[ConnectionAddr]) -> RedisResult<Self> {
         if let Some(name) = &target.sentinel {
-            return Self::server(&sentinels(target, name)?.async_get_client().await?).await;
+            let primary = sentinels(target, name)?.async_get_client().await?;
+            let address = primary.get_connection_info().addr().clone();
+            return Ok(Self::Server(open(&primary).await?, address.into()));
         }
         let seeds = target.seeds.iter().chain(learnt);
         let attempts = seeds.map(|seed| Box::pin(Self::through(target, seed)));
         Ok(select_ok(attempts).await?.0)
     }
 
-    /// How many commands one script call may hold. In a cluster its keys must share a slot.
-    pub(super) fn batch_size(&self) -> usize {
-        match self {
-            Self::Server(..) => usize::MAX,
-            Self::Cluster(_) => 1,
-        }
-    }
-
     pub(super) async fn run<'a>(
         &self,
-        commands: impl ExactSizeIterator<Item = &'a Command>,
+        commands: impl ExactSizeIterator<Item = &'a Command> + Clone,
     ) -> RedisResult<Vec<Answer>> {
         match self.clone() {
             Self::Server(mut connection, _) => command::run(&mut connection, commands).await,
@@ -67,8 +63,8 @@ impl Link {
         }
     }
 
-    /// Empty if the server's access rules forbid `INFO`.
-    pub(super) async fn survey(&self, target: &Target) -> Survey {
+    /// Empty if the server will not answer `INFO`.
+    pub(super) async fn survey(&self, target: &Target) -> RedisResult<Survey> {
         let mut info = redis::cmd("INFO");
         info.arg("memory");
         let by_node: RedisResult<HashMap<String, String>> = match self.clone() {
@@ -78,13 +74,16 @@ impl Link {
                 text.map(|text| HashMap::from([(String::new(), text)]))
             }
         };
-        let by_node = by_node.unwrap_or_default();
+        let by_node = match by_node {
+            Err(refused) if refused.code().is_some() => HashMap::new(),
+            by_node => by_node?,
+        };
         let lines = by_node.values().flat_map(|text| text.lines());
         let mut policies = lines.filter_map(|line| line.strip_prefix("maxmemory_policy:"));
-        Survey {
+        Ok(Survey {
             eviction_policy: policies.find(|&policy| policy != "noeviction").map(Into::into),
             nodes: by_node.keys().filter_map(|node| target.address(node)).collect(),
-        }
+        })
     }
 
     /// Returns when the sentinels name another primary. The old one can go on taking writes
@@ -104,13 +103,6 @@ impl Link {
         pending().await
     }
 
-    async fn server(client: &Client) -> RedisResult<Self> {
-        // The pump sets every deadline.
-        let config = AsyncConnectionConfig::new().set_response_timeout(None);
-        let connection = client.get_multiplexed_async_connection_with_config(&config).await?;
-        Ok(Self::Server(connection, Box::new(client.get_connection_info().addr().clone())))
-    }
-
     /// The server at `seed`, or the cluster that it says it belongs to.
     async fn through(target: &Target, seed: &ConnectionAddr) -> RedisResult<Self> {
         let info = target.first.clone().set_addr(seed.clone());
@@ -118,9 +110,16 @@ impl Link {
             Some(certificates) => Client::build_with_tls(info.clone(), certificates)?,
             None => Client::open(info.clone())?,
         };
-        let mut link = Self::server(&client).await?;
-        if !link.is_in_cluster().await {
-            return Ok(link);
+        let mut connection = open(&client).await?;
+        let misnamed = |cure| Err((ErrorKind::InvalidClientConfig, cure).into());
+        match mode(&mut connection).await.as_deref() {
+            Some("cluster") => {}
+            Some("sentinel") => return misnamed("this is a sentinel: add `sentinel` to the URL"),
+            _ if target.seeds == [seed.clone()] => {
+                return Ok(Self::Server(connection, seed.clone().into()));
+            }
+            // Each replica would count on whichever server answered it first.
+            _ => return misnamed("this server is in no cluster: remove `node` from the URL"),
         }
         let mut cluster = ClusterClientBuilder::new([info])
             .retries(CLUSTER_RETRIES)
@@ -129,17 +128,21 @@ impl Link {
         if let Some(certificates) = target.certificates.clone() {
             cluster = cluster.certs(certificates);
         }
-        cluster.build()?.get_async_connection().await.map(Self::Cluster)
+        cluster.build()?.get_async_generic_connection().await.map(Self::Cluster)
     }
+}
 
-    /// Asks with `HELLO`, which no access rule can forbid.
-    async fn is_in_cluster(&mut self) -> bool {
-        let Self::Server(connection, _) = self else {
-            return true;
-        };
-        let hello = redis::cmd("HELLO").query_async::<HashMap<String, Value>>(connection).await;
-        hello.is_ok_and(|hello| hello.get("mode") == Some(&Value::BulkString("cluster".into())))
-    }
+async fn open(client: &Client) -> RedisResult<MultiplexedConnection> {
+    // The pump sets every deadline.
+    let config =
+        AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+    client.get_multiplexed_async_connection_with_config(&config).await
+}
+
+/// Asks with `HELLO`, which no access rule can forbid. A proxy may not know the command.
+async fn mode(connection: &mut MultiplexedConnection) -> Option<String> {
+    let hello = redis::cmd("HELLO").query_async::<HashMap<String, Value>>(connection).await;
+    redis::from_redis_value(hello.ok()?.remove("mode")?).ok()
 }
 
 fn sentinels(target: &Target, name: &str) -> RedisResult<SentinelClient> {

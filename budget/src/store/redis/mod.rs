@@ -4,24 +4,26 @@
 //! the deadline, so callers need no particular runtime and never wait for a reconnection.
 
 mod command;
+mod health;
 mod link;
+mod node;
 mod pump;
 mod target;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use self::command::{Command, Keyspace};
-use self::pump::{Health, Job};
+use self::health::Health;
+use self::pump::Job;
 use self::target::Target;
 use super::{Answer, Claimed, Operation, url_from_env};
 use crate::count::Quota;
 use crate::subject::CounterId;
-use crate::{PolicyError, STORE_URL_VARIABLE, StoreRule, WhenDown};
+use crate::{PolicyError, STORE_URL_VARIABLE, StoreRule};
 
 /// A handle on the store. The thread ends when the last one is dropped.
 #[derive(Clone)]
@@ -32,7 +34,6 @@ struct Shared {
     health: Arc<Health>,
     keyspace: Keyspace,
     timeout: Duration,
-    when_down: WhenDown,
 }
 
 /// The URL may be left to the environment of the process that will use the policy.
@@ -66,15 +67,15 @@ impl Store {
         })?;
         target.prepare_tls().map_err(|problem| PolicyError::at("url", problem))?;
         let keyspace = Keyspace::new(&rule.prefix);
-        let (queue, health) = pump::spawn(target, keyspace.clone(), rule).map_err(|cause| {
-            PolicyError::new(format!("cannot start the store's thread: {cause}"))
-        })?;
-        let StoreRule { timeout, when_down, .. } = *rule;
-        Ok(Self(Arc::new(Shared { queue, health, keyspace, timeout, when_down })))
+        let (health, timeout) = (Arc::new(Health::new(&target, rule.when_down)), rule.timeout);
+        let queue = pump::spawn(target, keyspace.clone(), timeout, Arc::clone(&health)).map_err(
+            |cause| PolicyError::new(format!("cannot start the store's thread: {cause}")),
+        )?;
+        Ok(Self(Arc::new(Shared { queue, health, keyspace, timeout })))
     }
 
     pub(crate) fn refuses_when_down(&self) -> bool {
-        self.0.when_down == WhenDown::Refuse
+        self.0.health.refuses_when_down()
     }
 
     /// `None` if the store is down.
@@ -97,16 +98,16 @@ impl Store {
     }
 
     async fn run(&self, command: impl FnOnce(&Keyspace) -> Command) -> Option<Answer> {
-        let Shared { queue, health, keyspace, timeout, .. } = &*self.0;
+        let Shared { queue, health, keyspace, timeout } = &*self.0;
         let mut answer = None;
-        if !health.down.load(Relaxed) {
+        if !health.is_down() {
             let (reply, answered) = oneshot::channel();
             let deadline = Instant::now() + *timeout;
             // A job that fails, here or later, is dropped, and its reply channel with it.
             let _ = queue.send(Job { command: command(keyspace), deadline, reply });
             answer = answered.await.ok();
         }
-        if answer.is_some() { &health.answered } else { &health.unanswered }.increment();
+        health.count_call(answer.is_some());
         answer
     }
 }

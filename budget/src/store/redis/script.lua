@@ -1,10 +1,11 @@
 -- The twin of count/quota.rs, which explains the arithmetic. One conformance suite holds both.
 --
--- Each ARGV is one command, packed by command.rs. Each takes one key; a refund takes two.
+-- Each ARGV is one command, packed by command.rs. It acts on the key in the same place.
 -- A counter's value is "<ends> <amount>", and its key expires when it ends.
 -- Returns the time, then for each command: done (1 or 0), ends, amount.
 
 local call, format, ceil, min, max = redis.call, string.format, math.ceil, math.min, math.max
+local MAX_COUNT = 10000000
 
 -- Read once: some servers let it advance during a script.
 local time = call('TIME')
@@ -27,10 +28,11 @@ local function load(key, span)
   local value = redis.pcall('GET', key)
   if type(value) ~= 'string' then return 0, 0, value end
   local ends, amount = string.match(value, '^(%d+) (%d+)$')
-  ends = tonumber(ends) or 0
-  if ends <= now then return 0, 0, true end
-  if ends > now + span then return save(key, now + span, tonumber(amount)) end
-  return ends, tonumber(amount), true
+  if not ends then return 0, 0, true end
+  ends, amount = ends + 0, amount + 0
+  if ends <= now or amount > MAX_COUNT then return 0, 0, true end
+  if ends > now + span then return save(key, now + span, amount) end
+  return ends, amount, true
 end
 
 local function bucket(key, rate, drops)
@@ -38,7 +40,7 @@ local function bucket(key, rate, drops)
   return save(key, now + drain, drain * rate - drops)
 end
 
-local function count(verb, key, mark, leaky, rate, room, per, cost, charge_ends, mark_ms)
+local function count(verb, key, leaky, rate, room, per, cost, charge_ends)
   if verb == 'z' then return 1, save(key, 0, 0) end
 
   local unit = leaky and per or 1
@@ -53,7 +55,6 @@ local function count(verb, key, mark, leaky, rate, room, per, cost, charge_ends,
   end
 
   if verb == 'r' and ends > 0 and charge_ends > now and (leaky or ends == charge_ends) then
-    if not call('SET', mark, '1', 'NX', 'PX', mark_ms) then return 1, ends, amount end
     if leaky then
       return 1, bucket(key, rate, max(0, level - min(weight, (charge_ends - now) * rate)))
     end
@@ -72,16 +73,15 @@ local function once(key, token, lifetime)
   return redis.pcall('GET', key) == token and 1 or 0, 0, 0
 end
 
-local reply, next_key = { now }, 1
-for index = 1, #ARGV do
-  local verb, leaky, rate, room, per, cost, stamp, lifetime = struct.unpack('<c1Bdddddd', ARGV[index])
-  local key, at = KEYS[next_key], 3 * index
+local reply = { now }
+for index, key in ipairs(KEYS) do
+  local verb, leaky, rate, room, per, cost, stamp = struct.unpack('<c1Bddddd', ARGV[index])
+  local at = 3 * index
   if verb == 'o' then
-    reply[at - 1], reply[at], reply[at + 1] = once(key, stamp, lifetime)
+    reply[at - 1], reply[at], reply[at + 1] = once(key, stamp, per)
   else
     reply[at - 1], reply[at], reply[at + 1] =
-      count(verb, key, KEYS[next_key + 1], leaky == 1, rate, room, per, cost, stamp, lifetime)
+      count(verb, key, leaky == 1, rate, room, per, cost, stamp)
   end
-  next_key = next_key + (verb == 'r' and 2 or 1)
 end
 return reply

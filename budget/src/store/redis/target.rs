@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::{fmt, fs};
 
 use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, TlsCertificates};
-use url::Url;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use url::{Url, form_urlencoded};
 
 /// Where the store is and how to sign in. Displays without credentials.
 pub(super) struct Target {
@@ -26,7 +28,8 @@ impl Target {
         const FORM: &str = "is not a store's URL: write redis://user:password@host:port/database, \
             or rediss:// for TLS, with any / ? # or @ in the password percent-encoded";
         let mut url = Url::parse(text.trim()).map_err(|_| FORM)?;
-        let options: Vec<_> = url.query_pairs().into_owned().collect();
+        // Only in a web form is `+` a space. Here it is more likely part of a password.
+        let query = url.query().unwrap_or_default().replace('+', "%2B");
         url.set_query(None);
         // The `redis` crate reads `#insecure` as leave to skip certificate checks.
         let first = url.fragment().is_none().then(|| url.into_connection_info().ok());
@@ -42,8 +45,11 @@ impl Target {
             certificates: None,
             ca_file: None,
         };
-        for (name, value) in options {
+        for (name, value) in form_urlencoded::parse(query.as_bytes()).into_owned() {
             match name.as_str() {
+                _ if value.is_empty() => {
+                    return Err("has an option without a value: write name=value");
+                }
                 "node" => target
                     .seeds
                     .push(target.address(&value).ok_or("has a bad `node`: write host:port")?),
@@ -58,6 +64,10 @@ impl Target {
                 }
             }
         }
+        let signs_in = target.sentinel_username.is_some() || target.sentinel_password.is_some();
+        if signs_in && target.sentinel.is_none() {
+            return Err("signs in to sentinels but names no primary: add `sentinel`");
+        }
         Ok(target)
     }
 
@@ -69,6 +79,10 @@ impl Target {
     pub(super) fn address(&self, text: &str) -> Option<ConnectionAddr> {
         let (host, port) = text.rsplit_once(':')?;
         let (host, port) = (host.trim_matches(['[', ']']).to_owned(), port.parse().ok()?);
+        // Hosts are shown in logs, so a URL with a password must not pass for one.
+        if host.is_empty() || host.contains(['/', '@']) {
+            return None;
+        }
         Some(match self.uses_tls() {
             true => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
             false => ConnectionAddr::Tcp(host, port),
@@ -83,14 +97,20 @@ impl Target {
         }
         if let Some(path) = &self.ca_file {
             let unreadable = |cause| format!("cannot read ca_file {}: {cause}", path.display());
-            let root_cert = Some(fs::read(path).map_err(unreadable)?);
+            let pem = fs::read(path).map_err(unreadable)?;
+            if !matches!(CertificateDer::pem_slice_iter(&pem).next(), Some(Ok(_))) {
+                return Err(format!("ca_file {} holds no PEM certificate", path.display()));
+            }
+            let root_cert = Some(pem);
             self.certificates = Some(TlsCertificates { client_tls: None, root_cert });
         }
         Ok(())
     }
 
-    /// Takes the passwords out of a message. A server quotes a command that it does not know.
+    /// Takes the passwords out of a message.
     pub(super) fn redact(&self, message: &str) -> String {
+        // A server that does not know `AUTH` quotes its arguments, and cuts a long one short.
+        let message = message.split(", with args beginning with").next().unwrap_or_default();
         let passwords = [self.first.redis_settings().password(), self.sentinel_password.as_deref()];
         let passwords = passwords.into_iter().flatten().filter(|password| !password.is_empty());
         passwords.fold(message.to_owned(), |message, password| message.replace(password, "…"))
