@@ -1,0 +1,60 @@
+import { addon } from './native.js';
+
+/** Where a caller stands with one budget. */
+export interface Standing {
+  /** How many attempts pass at once when nothing is spent. */
+  readonly limit: number;
+  /** How many would pass now. */
+  readonly remaining: number;
+  /** Whole seconds until the whole budget is back. */
+  readonly reset: number;
+}
+
+/** A request that a budget matched and let in. Signing a proof needs one. */
+export class Admission {
+  /** See `src/ticket.rs`. */
+  readonly #ticket: string;
+
+  private constructor(ticket: string) {
+    this.#ticket = ticket;
+  }
+
+  /**
+   * For a server with a limiter of its own. The caller vouches that `address` is the visitor's
+   * real one, and that this request was counted against it and let in.
+   */
+  static vouchedForByOwnLimiter(address: string): Admission {
+    return new Admission(addon.vouchFor(address));
+  }
+
+  /** In canonical form. Undefined if it is unknown and the policy let the request in anyway. */
+  get address(): string | undefined {
+    return this.#ticket.split(' ', 1)[0] || undefined;
+  }
+
+  /** With the budget nearest exhaustion, if any counted. */
+  get standing(): Standing | undefined {
+    const [, limit, remaining, reset] = this.#ticket.split(' ');
+    if (limit === undefined) return undefined;
+    return { limit: Number(limit), remaining: Number(remaining), reset: Number(reset) };
+  }
+
+  /** The `RateLimit` fields for the response. */
+  get headers(): Record<string, string> {
+    const fields = Object.entries(this.standing ?? {});
+    return Object.fromEntries(fields.map(([name, count]) => [`ratelimit-${name}`, String(count)]));
+  }
+
+  /** @internal */
+  static fromTicket(ticket: string): Admission {
+    return new Admission(ticket);
+  }
+
+  /** @internal */
+  static ticketOf(admission: Admission): string {
+    if (typeof admission === 'object' && admission !== null && #ticket in admission) {
+      return admission.#ticket;
+    }
+    throw new TypeError('signing needs the Admission that `await limiter.admit(…)` gives');
+  }
+}

@@ -1,0 +1,81 @@
+import type { Admission } from './admission.js';
+import { configure } from './config-error.js';
+import type * as native from './native.js';
+import { addon } from './native.js';
+import { HEADER, Signer, type SignerOptions } from './signer.js';
+
+export interface BackendOptions extends SignerOptions {
+  /** Such as `http://api:8080`. It may end in a path prefix. */
+  url: string | URL;
+  /** The routes whose calls carry a proof, relative to `url`: `['POST /auth/login']`. */
+  attest: readonly string[];
+  /** How long to wait for a response to begin. The default is 10,000. */
+  timeoutMs?: number;
+  /** Takes plain HTTP to a host that looks public. Whoever reads a proof can spend it. */
+  dangerAllowPublicHttp?: boolean;
+}
+
+type Send = (request: Request) => Promise<Response>;
+
+/** The one backend that proofs go to. */
+export class Backend {
+  readonly #destination: native.Destination;
+  readonly #origin: string;
+  readonly #signer: Signer;
+  readonly #timeoutMs: number;
+
+  /** Throws a `ConfigError`. */
+  constructor(options: BackendOptions) {
+    const { url, attest, timeoutMs = 10_000, dangerAllowPublicHttp } = options;
+    this.#destination = configure('cannot set up the backend', () => {
+      if (!Array.isArray(attest) || attest.length === 0) {
+        throw new TypeError("`attest` must list routes, as in ['POST /auth/login']");
+      }
+      if (!(timeoutMs >= 1 && timeoutMs < 2 ** 31)) {
+        throw new RangeError('`timeoutMs` must be from 1 to 2,147,483,647');
+      }
+      return new addon.Destination(String(url), attest, dangerAllowPublicHttp === true);
+    });
+    this.#origin = new URL(url).origin;
+    this.#signer = new Signer(options);
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /**
+   * Calls a path of the backend, with a fresh proof if the route is attested and there is an
+   * admission. A redirect is returned, never followed.
+   */
+  async fetch(path: string, admission?: Admission, init?: RequestInit): Promise<Response> {
+    return this.forward(new Request(this.#destination.url(path), init), admission, fetch);
+  }
+
+  /** @internal Sends a request to any URL. Whatever proof it came with is dropped. */
+  async forward(request: Request, admission: Admission | undefined, send: Send): Promise<Response> {
+    const url = new URL(request.url);
+    const isOurs = url.origin === this.#origin;
+    if (!isOurs && !request.headers.has(HEADER)) return send(request);
+
+    // A copy, so that the caller's request never holds a proof that a retry could send again.
+    const headers = new Headers(request.headers);
+    headers.delete(HEADER);
+    if (!isOurs) return send(new Request(request, { headers }));
+
+    if (admission && this.#destination.wantsProof(request.method, request.url)) {
+      const proof = this.#signer.proof(admission, request.method, url.pathname);
+      if (proof !== undefined) headers.set(HEADER, proof);
+    }
+    // fetch would carry the proof on to wherever a redirect points.
+    const redirect = request.redirect === 'error' ? 'error' : 'manual';
+    const deadline = new AbortController();
+    const timer = setTimeout(() => {
+      const problem = `the backend did not answer within ${this.#timeoutMs} ms`;
+      deadline.abort(new DOMException(problem, 'TimeoutError'));
+    }, this.#timeoutMs);
+    try {
+      const signal = AbortSignal.any([request.signal, deadline.signal]);
+      return await send(new Request(request, { headers, redirect, signal }));
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}

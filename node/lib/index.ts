@@ -1,0 +1,17 @@
+export { Admission, type Standing } from './admission.js';
+export { Backend, type BackendOptions } from './backend.js';
+export type { Budget, Receipt, Subject } from './budget.js';
+export { ConfigError } from './config-error.js';
+export type { Incoming } from './incoming.js';
+export { Keys } from './keys.js';
+export { type Attempt, type Caller, Limiter, type LimiterOptions } from './limiter.js';
+export type { AddressRule, BudgetRule, Policy, StoreRule } from './policy.js';
+export { Refusal, type RefusalCode, type RefusalData } from './refusal.js';
+export { HEADER, Signer, type SignerOptions } from './signer.js';
+export {
+  type Reason,
+  type Verdict,
+  Verifier,
+  type VerifierOptions,
+  type Visitor,
+} from './verifier.js';

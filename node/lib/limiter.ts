@@ -1,0 +1,81 @@
+import { fileURLToPath } from 'node:url';
+import { Admission } from './admission.js';
+import { Budget } from './budget.js';
+import { configure } from './config-error.js';
+import { type Incoming, peerOf, targetOf } from './incoming.js';
+import type * as native from './native.js';
+import { addon } from './native.js';
+import { type Policy, toJson } from './policy.js';
+import { Refusal } from './refusal.js';
+import type { ManualClock } from './testing.js';
+
+export interface LimiterOptions {
+  /** The language of refusals when the visitor asks for neither. The default is `'en'`. */
+  language?: 'en' | 'fr';
+  /** Read instead of the system's clock. */
+  clock?: ManualClock;
+}
+
+/** Who pays. */
+export interface Caller {
+  /** The visitor's own address. Anything that is not an address is unknown. */
+  address: string | null | undefined;
+  /** An id that your authentication has verified: each new one is a fresh budget. */
+  account?: string | null | undefined;
+}
+
+/** A request whose visitor is already known. */
+export interface Attempt extends Caller {
+  method: string;
+  /** As sent. A query is ignored. */
+  path: string;
+}
+
+/** The live counters of one policy. */
+export class Limiter {
+  /** @internal */
+  readonly native: native.Limiter;
+
+  /** Takes the path of a TOML file, or an object. Throws a `ConfigError`. */
+  constructor(policy: string | URL | Policy, { language = 'en', clock }: LimiterOptions = {}) {
+    this.native = configure('cannot load the policy', () => {
+      const source = policy instanceof URL ? fileURLToPath(policy) : policy;
+      const isFile = typeof source === 'string';
+      return new addon.Limiter(isFile ? source : toJson(source), isFile, language, clock?.native);
+    });
+  }
+
+  /**
+   * Charges every budget that the attempt matches. Gives undefined if it matches none, and
+   * rejects with a `Refusal` if one says no.
+   */
+  async admit({ method, path, address, account }: Attempt): Promise<Admission | undefined> {
+    const outcome = this.native.admit(method, path, address, account);
+    // The usual case, which need not wait for another turn.
+    if (typeof outcome === 'string') return Admission.fromTicket(outcome);
+    return admissionOf(await outcome);
+  }
+
+  /** As `admit`, with the address found by the policy's `[address]` table. Reads no body. */
+  async admitRequest(request: Incoming, account?: string | null): Promise<Admission | undefined> {
+    const address = this.native.address(peerOf(request), request.rawHeaders);
+    return this.admit({ method: request.method ?? '', path: targetOf(request), address, account });
+  }
+
+  /** As `admit`, for the budget of that name, whatever the route. */
+  async admitTo(budget: string, { address, account }: Caller): Promise<Admission> {
+    const outcome = await this.native.admitTo(budget, address, account);
+    return Admission.fromTicket(Refusal.unless(outcome));
+  }
+
+  /** For handlers to charge. Look it up at start, so that a misspelt name stops the program. */
+  budget(name: string): Budget {
+    return new Budget(configure('cannot use the budget', () => this.native.budget(name)));
+  }
+}
+
+/** @internal */
+export function admissionOf(outcome: native.Outcome): Admission | undefined {
+  const ticket = Refusal.unless(outcome);
+  return ticket === null ? undefined : Admission.fromTicket(ticket);
+}

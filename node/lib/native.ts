@@ -1,0 +1,109 @@
+// Loads the addon, and declares what `src/` exports.
+
+import { createRequire } from 'node:module';
+import type { Standing } from './admission.js';
+import type { RefusalCode } from './refusal.js';
+import type { Reason } from './verifier.js';
+
+/** A promise only when the policy has a store. */
+export type Eventually<T> = T | Promise<T>;
+/** A ticket, a refusal, or null if no budget matched. */
+export type Outcome = string | Refusal | null;
+export type Finding = [address: string | null, failure: [Reason, string] | null];
+type Optional = string | null | undefined;
+
+export interface Refusal {
+  facts(): [code: RefusalCode, status: 429 | 503, budget: string, wait: number | null, log: string];
+  reply(acceptLanguage: string): { status: number; headers: [string, string][]; body: string };
+}
+
+export interface Limiter {
+  budget(name: string): Budget;
+  address(peer: Optional, rawHeaders: string[]): string | null;
+  budgetsOf(method: string, path: string, aliases: string[]): string[];
+  admit(method: string, target: string, address: Optional, account: Optional): Eventually<Outcome>;
+  admitTo(budget: string, address: Optional, account: Optional): Eventually<string | Refusal>;
+}
+
+export interface Budget {
+  charge(kind: string, text: string, cost: number): Eventually<Receipt | Refusal>;
+  peek(kind: string, text: string): Eventually<Standing | Refusal>;
+  reset(kind: string, text: string): Eventually<Refusal | null>;
+}
+
+export interface Receipt {
+  standing(): Standing;
+  refund(): Eventually<boolean>;
+}
+
+export interface Keys {
+  replace(text: string): void;
+  ids(): string[];
+}
+
+export interface Signer {
+  proof(ticket: string, method: string, path: string): string | null;
+}
+
+export interface Destination {
+  wantsProof(method: string, url: string): boolean;
+  url(path: string): string;
+}
+
+export interface Verifier {
+  attest(lines: readonly string[], method: string, path: string): Eventually<Finding>;
+  verify(
+    method: string,
+    target: string,
+    peer: Optional,
+    rawHeaders: string[],
+    account: Optional,
+  ): Eventually<[Finding, Outcome]>;
+}
+
+export interface ManualClock {
+  advance(milliseconds: number): void;
+  setWall(unixMs: number): void;
+}
+
+interface Addon {
+  Limiter: new (policy: string, isFile: boolean, language: string, clock?: ManualClock) => Limiter;
+  Refusal: abstract new () => Refusal;
+  Keys: { fromEnv(): Keys; fromFile(path: string): Keys; parse(text: string): Keys };
+  Signer: new (keys: Keys, clock?: ManualClock) => Signer;
+  Destination: new (base: string, attest: readonly string[], publicHttp: boolean) => Destination;
+  Verifier: new (
+    keys: Keys,
+    limiter: Limiter,
+    strippedPrefix: string,
+    replayCapacity: number | undefined,
+    strictStart: boolean,
+  ) => Verifier;
+  ManualClock: new (unixMs: number) => ManualClock;
+  signExactly(
+    keys: Keys,
+    address: string,
+    method: string,
+    route: string,
+    issuedMs: number,
+    nonce: string,
+  ): string;
+  vouchFor(address: string): string;
+  startLogging(): void;
+}
+
+function load(): Addon {
+  const platform = `${process.platform}-${process.arch}`;
+  try {
+    return createRequire(import.meta.url)(`./harmony-visitor.${platform}.node`) as Addon;
+  } catch (cause) {
+    throw new Error(
+      `harmony-visitor cannot load its addon for ${platform}: build the package on the system ` +
+        'that runs it, and list it in "dependencies" so that it is not bundled',
+      { cause },
+    );
+  }
+}
+
+export const addon: Addon = load();
+addon.startLogging();

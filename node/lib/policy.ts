@@ -1,0 +1,50 @@
+/** A policy as an object, with the keys of the TOML file. */
+export interface Policy {
+  address?: AddressRule;
+  /** Charged in the order written. */
+  budgets?: Record<string, BudgetRule>;
+  store?: StoreRule;
+}
+
+/** How to find the caller's address. */
+export interface AddressRule {
+  header?: string;
+  trusted_proxies?: readonly string[];
+  hops?: number;
+  lenient?: boolean;
+  ipv6_prefix?: number;
+  when_unknown?: 'refuse' | 'allow';
+  exempt?: readonly string[];
+}
+
+/** A fixed window or, with `burst`, a leaky bucket. */
+export interface BudgetRule {
+  limit: number;
+  /** A number and a unit, such as `'15m'`. */
+  per: string;
+  burst?: number;
+  /** Such as `'POST /login'` or `'* /api/{*rest}'`. */
+  routes?: readonly string[];
+  default?: boolean;
+  account_multiplier?: number;
+  capacity?: number;
+  shadow?: boolean;
+}
+
+/** Redis or Valkey, shared by several replicas. */
+export interface StoreRule {
+  url?: string;
+  prefix: string;
+  timeout?: string;
+  when_down?: 'local' | 'refuse';
+}
+
+/** @internal JSON would turn `NaN` into null, and so silently drop the setting. */
+export function toJson(policy: Policy): string {
+  return JSON.stringify(policy ?? {}, (key, value: unknown) => {
+    if (typeof value === 'number' && !Number.isFinite(value)) {
+      throw new TypeError(`${key} is ${value}: give a whole number`);
+    }
+    return value;
+  });
+}

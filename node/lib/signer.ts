@@ -1,0 +1,37 @@
+import { Admission } from './admission.js';
+import { type Keys, nativeKeys } from './keys.js';
+import type * as native from './native.js';
+import { addon } from './native.js';
+import type { ManualClock } from './testing.js';
+
+/** The header that carries a proof. */
+export const HEADER = 'x-harmony-bff-visitor';
+
+export interface SignerOptions {
+  /** The default is `Keys.fromEnv()`. */
+  keys?: Keys;
+  /** Read instead of the system's clock. */
+  clock?: ManualClock;
+}
+
+/**
+ * Makes proofs, for any HTTP client. Sending each to the right host, once, without following
+ * redirects is then up to you; `Backend` does all of that.
+ */
+export class Signer {
+  readonly #native: native.Signer;
+
+  constructor({ keys, clock }: SignerOptions = {}) {
+    this.#native = new addon.Signer(nativeKeys(keys), clock?.native);
+  }
+
+  /**
+   * The value of `HEADER` for one call. `path` is as finally sent, without the query.
+   *
+   * Undefined without a key, without an address, or for a path that the format cannot carry.
+   * Send the call anyway: the backend charges it to this server.
+   */
+  proof(admission: Admission, method: string, path: string): string | undefined {
+    return this.#native.proof(Admission.ticketOf(admission), method, path) ?? undefined;
+  }
+}

@@ -1,0 +1,190 @@
+// Only types come from SvelteKit: the application's copy is bundled, and ours would be another.
+import type { RequestEvent } from '@sveltejs/kit';
+import { Backend, type BackendOptions } from '../backend.js';
+import type { Subject } from '../budget.js';
+import { ConfigError } from '../config-error.js';
+import { type Caller, Limiter } from '../limiter.js';
+import type { Policy } from '../policy.js';
+import { Refusal, type RefusalData } from '../refusal.js';
+import { HEADER } from '../signer.js';
+import { pathsOf } from './paths.js';
+import { lastingLimiter } from './reload.js';
+import { refuse, withCounts } from './respond.js';
+import { Visit } from './visit.js';
+
+type Awaitable<T> = T | Promise<T>;
+
+export interface HarmonyOptions {
+  /** The path of a TOML file, an object, or a limiter that you made. */
+  policy: string | URL | Policy | Limiter;
+  backend: BackendOptions;
+  /** The id of the account that your authentication has verified, in an earlier `handle`. */
+  account?: (event: RequestEvent) => Awaitable<string | null | undefined>;
+  /** The page's language. The default is `params.lang`, or else the path's first segment. */
+  language?: (event: RequestEvent) => string | null | undefined;
+  /** When neither the page nor `Accept-Language` names French or English. The default is `'en'`. */
+  defaultLanguage?: 'en' | 'fr';
+  /** Replaces the response to a refusal. It is given the built-in one. */
+  onRefusal?: (input: {
+    event: RequestEvent;
+    refusal: Refusal;
+    response: Response;
+  }) => Awaitable<Response>;
+}
+
+/** A refusal as plain data, for SvelteKit's `fail` and `error`. */
+export type Refused = RefusalData & { status: 429 | 503 };
+
+export interface Harmony {
+  /** Admits a request before its body is read, or refuses it. */
+  handle: (input: {
+    event: RequestEvent;
+    resolve: (event: RequestEvent) => Awaitable<Response>;
+  }) => Promise<Response>;
+  /** Signs the listed calls that `event.fetch` makes for an admitted request. */
+  handleFetch: (input: {
+    event: RequestEvent;
+    request: Request;
+    fetch: typeof fetch;
+  }) => Promise<Response>;
+  /**
+   * Charges a budget by name, from a remote function, an action or an endpoint: to the visitor,
+   * or to `subject`. Gives undefined if it lets the attempt in.
+   */
+  limit: (event: RequestEvent, budget: string, subject?: Subject) => Promise<Refused | undefined>;
+  /** For peeking, refunds and resets. */
+  readonly limiter: Limiter;
+}
+
+/** Makes the hooks for `src/hooks.server.js`. Throws a `ConfigError`. */
+export function harmony(options: HarmonyOptions): Harmony {
+  refusePublicKey();
+  let loaded: { limiter: Limiter; backend: Backend } | undefined;
+  const load = (): { limiter: Limiter; backend: Backend } => {
+    const { policy, defaultLanguage } = options;
+    loaded ??= {
+      limiter: policy instanceof Limiter ? policy : lastingLimiter(policy, defaultLanguage),
+      backend: new Backend(options.backend ?? {}),
+    };
+    return loaded;
+  };
+  // Mistakes stop the server at start. SvelteKit's build runs this module too, in a worker that
+  // has this variable, and there the settings of production may be missing.
+  if (!process.env.SVELTEKIT_FORK) load();
+
+  // SvelteKit copies events freely. The copies of one share `locals`; a subrequest has its own,
+  // but the same `getClientAddress`, which the adapter makes anew for each visitor's request.
+  const served = new WeakMap<object, { event: RequestEvent; visit: Visit }>();
+  const parents = new WeakMap<object, Visit>();
+
+  function begin(event: RequestEvent): Visit {
+    const parent = event.isSubRequest ? parents.get(event.getClientAddress) : undefined;
+    const visit = parent ?? new Visit(load().limiter);
+    parents.set(event.getClientAddress, visit);
+    served.set(event.locals, { event, visit });
+    return visit;
+  }
+
+  async function callerOf(event: RequestEvent): Promise<Caller> {
+    return { address: addressOf(event), account: await options.account?.(event) };
+  }
+
+  /** As an `Accept-Language` value, in which the page's language comes first. */
+  function languagesOf(event: RequestEvent): string {
+    const page = (options.language ?? languageInPath)(event);
+    return `${page ?? ''},${event.request.headers.get('accept-language') ?? ''}`;
+  }
+
+  return {
+    async handle({ event, resolve }) {
+      event.request.headers.delete(HEADER);
+      if (isPrerendering(event)) return resolve(event);
+
+      const visit = begin(event);
+      const [path, ...aliases] = pathsOf(event);
+      const budgets = load().limiter.native.budgetsOf(event.request.method, path, aliases);
+      try {
+        let caller: Caller | undefined;
+        for (const budget of budgets) {
+          caller ??= await callerOf(event);
+          await visit.payForRoute(budget, caller);
+        }
+      } catch (refusal) {
+        if (!(refusal instanceof Refusal)) throw refusal;
+        // A budget before this one may have let it in, but it is not to be signed for.
+        served.delete(event.locals);
+        const response = refuse(event, refusal, languagesOf(event));
+        return options.onRefusal?.({ event, refusal, response }) ?? response;
+      }
+      const response = await resolve(event);
+      return withCounts(response, visit.admission);
+    },
+
+    async handleFetch({ event, request, fetch }) {
+      if (!loaded && isPrerendering(event)) return fetch(request);
+      return load().backend.forward(request, served.get(event.locals)?.visit.admission, fetch);
+    },
+
+    async limit(given, budget, subject) {
+      const current = served.get(given.locals);
+      if (!current) {
+        if (isPrerendering(given)) return undefined;
+        throw new ConfigError("limit() needs harmony's `handle` in src/hooks.server.js");
+      }
+      // The event that `handle` saw: a remote function's own hides its URL.
+      const { event, visit } = current;
+      try {
+        if (subject === undefined) await visit.payForHandler(budget, await callerOf(event));
+        else await load().limiter.budget(budget).charge(subject);
+        return undefined;
+      } catch (refusal) {
+        if (!(refusal instanceof Refusal)) throw refusal;
+        return { ...refusal.data(languagesOf(event)), status: refusal.status };
+      }
+    },
+
+    get limiter() {
+      return load().limiter;
+    },
+  };
+}
+
+function languageInPath({ params, url }: RequestEvent): string | undefined {
+  return (params as Partial<Record<string, string>>).lang ?? url.pathname.split('/', 2)[1];
+}
+
+/** A page that is being built has no visitor, and no query: SvelteKit makes reading it throw. */
+function isPrerendering(event: RequestEvent): boolean {
+  if (!process.env.SVELTEKIT_FORK) return false;
+  try {
+    return typeof event.url.search !== 'string';
+  } catch {
+    return true;
+  }
+}
+
+let warnedOfAddress = false;
+
+function addressOf(event: RequestEvent): string | undefined {
+  try {
+    return event.getClientAddress();
+  } catch (cause) {
+    if (!warnedOfAddress) {
+      warnedOfAddress = true;
+      const cure = 'check ADDRESS_HEADER and XFF_DEPTH against your proxies';
+      process.emitWarning(`getClientAddress() failed (${String(cause)}): ${cure}`, 'Harmony');
+    }
+    return undefined;
+  }
+}
+
+/** SvelteKit and Vite hand variables with these prefixes to every browser. */
+function refusePublicKey(): void {
+  for (const name of ['PUBLIC_HARMONY_BFF_VISITOR_KEY', 'VITE_HARMONY_BFF_VISITOR_KEY']) {
+    if (process.env[name]) {
+      throw new ConfigError(
+        `${name} would be sent to browsers: drop the prefix, and change the key`,
+      );
+    }
+  }
+}

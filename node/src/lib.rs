@@ -1,0 +1,60 @@
+//! The native part of the npm package `harmony-visitor`. `lib/native.ts` declares what it exports.
+//!
+//! It only converts values. Refusals are returned, not thrown; a thrown error is a mistake in
+//! configuration or arguments. Every export catches panics, which would otherwise abort Node.
+
+pub mod budget;
+pub mod keys;
+pub mod limiter;
+mod policy;
+pub mod refusal;
+mod request;
+pub mod signer;
+pub mod testing;
+mod ticket;
+pub mod verifier;
+
+use std::fmt::Display;
+
+use harmony_budget::support::at_once;
+use napi::bindgen_prelude::{Either, PromiseRaw, ToNapiValue};
+use napi::{Env, Error, Result};
+use napi_derive::napi;
+
+/// Sends warnings to standard error. Some come from background threads, which cannot call
+/// JavaScript.
+#[napi(catch_unwind)]
+pub fn start_logging() {
+    let logger = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
+    // A worker thread loads the addon again, and finds the logger already set.
+    let _ = logger.with_writer(std::io::stderr).log_internal_errors(false).try_init();
+}
+
+/// A value, or its promise if the store must be asked.
+pub type Eventually<'env, T> = Either<T, PromiseRaw<'env, T>>;
+
+/// Without a store nothing waits, so the work is done here, with no thread and no promise.
+fn run<T: ToNapiValue + Send + 'static>(
+    env: &Env,
+    shared: bool,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<Eventually<'_, T>> {
+    if shared {
+        env.spawn_future(async { Ok(work.await) }).map(Either::B)
+    } else {
+        Ok(Either::A(at_once(work)))
+    }
+}
+
+fn error(cause: impl Display) -> Error {
+    Error::from_reason(cause.to_string())
+}
+
+/// Node would turn -1, 0.5 or `NaN` into some other `u32` without a word.
+fn whole_number(name: &str, number: f64) -> Result<u32> {
+    let whole = number as u32;
+    if f64::from(whole) == number {
+        return Ok(whole);
+    }
+    Err(error(format!("{name} must be a whole number from 0 to {}, not {number}", u32::MAX)))
+}

@@ -1,0 +1,131 @@
+//! Admitting requests.
+
+use std::net::IpAddr;
+use std::sync::Once;
+
+use harmony_budget::{Account, Admitted, Caller, Language, Peer, Policy};
+use napi::bindgen_prelude::Either;
+use napi::{Env, Result};
+use napi_derive::napi;
+
+use crate::budget::Budget;
+use crate::refusal::Refusal;
+use crate::testing::ManualClock;
+use crate::{Eventually, error, policy, request, run, ticket};
+
+/// A ticket, a refusal, or nothing if no budget matched.
+pub type Outcome = Option<Either<String, Refusal>>;
+
+/// The live counters of one policy.
+#[napi]
+#[derive(Debug)]
+pub struct Limiter(pub(crate) harmony_budget::Limiter);
+
+#[napi]
+impl Limiter {
+    /// `policy` is the path of a TOML file, or else JSON text.
+    #[napi(constructor, catch_unwind)]
+    pub fn new(
+        policy: String,
+        is_file: bool,
+        language: String,
+        clock: Option<&ManualClock>,
+    ) -> Result<Self> {
+        let policy = match is_file {
+            true => Policy::from_file(policy).map_err(error)?,
+            false => policy::from_json(&policy)?,
+        };
+        let language = Language::preferred(&language)
+            .ok_or_else(|| error(format!("{language:?} is not a language: write 'en' or 'fr'")))?;
+        let builder = harmony_budget::Limiter::builder(policy).language(language);
+        builder.clock(ManualClock::or_system(clock)).build().map(Self).map_err(error)
+    }
+
+    /// The budget of that name.
+    #[napi(catch_unwind)]
+    pub fn budget(&self, name: String) -> Result<Budget> {
+        Ok(Budget { budget: self.0.budget(&name).map_err(error)?, limiter: self.0.clone() })
+    }
+
+    /// The caller's address by the policy's `[address]` table. No peer is a Unix socket.
+    #[napi(catch_unwind)]
+    pub fn address(&self, peer: Option<String>, raw_headers: Vec<String>) -> Option<String> {
+        let peer = request::peer(peer.as_deref())?;
+        self.0.address(peer, &request::headers(&raw_headers)).map(|address| address.to_string())
+    }
+
+    /// The budgets of a request that goes by all these paths, in the order charged.
+    #[napi(catch_unwind)]
+    pub fn budgets_of(&self, method: String, path: String, aliases: Vec<String>) -> Vec<String> {
+        let bill = self.0.bill(&method, &path);
+        let bill = aliases.iter().fold(bill, |bill, alias| bill.and(&method, alias));
+        bill.names().map(Into::into).collect()
+    }
+
+    /// Charges every budget that the request matches.
+    #[napi(catch_unwind)]
+    pub fn admit<'env>(
+        &self,
+        env: &'env Env,
+        method: String,
+        target: String,
+        address: Option<String>,
+        account: Option<String>,
+    ) -> Result<Eventually<'env, Outcome>> {
+        let (limiter, address, account) =
+            (self.0.clone(), self.visitor(address), verified(account));
+        run(env, limiter.is_shared(), async move {
+            let caller = Caller::new(address).account(account.as_ref());
+            outcome(request::bill(&limiter, &method, &target).charge(caller).await, &limiter)
+        })
+    }
+
+    /// Charges the budget of that name, whatever the route.
+    #[napi(catch_unwind)]
+    pub fn admit_to<'env>(
+        &self,
+        env: &'env Env,
+        budget: String,
+        address: Option<String>,
+        account: Option<String>,
+    ) -> Result<Eventually<'env, Outcome>> {
+        self.0.budget(&budget).map_err(error)?;
+        let (limiter, address, account) =
+            (self.0.clone(), self.visitor(address), verified(account));
+        run(env, limiter.is_shared(), async move {
+            let bill = limiter.bill_for(&budget).expect("the name was checked above");
+            outcome(bill.charge(Caller::new(address).account(account.as_ref())).await, &limiter)
+        })
+    }
+
+    /// The address comes from a framework here, which may have been told nothing of the proxy.
+    fn visitor(&self, address: Option<String>) -> Option<IpAddr> {
+        static WARNING: Once = Once::new();
+        let address = request::address(&address?)?;
+        if self.0.trusts(Peer::Ip(address)) {
+            WARNING.call_once(|| {
+                tracing::warn!(
+                    "{address} was charged as a visitor but is a trusted proxy, so everyone \
+                     behind it may share one budget: in SvelteKit set ADDRESS_HEADER, elsewhere \
+                     use admitRequest"
+                );
+            });
+        }
+        Some(address)
+    }
+}
+
+/// An empty id is nobody: as an account it would be one counter for all anonymous visitors.
+pub(crate) fn verified(account: Option<String>) -> Option<Account> {
+    account.filter(|id| !id.is_empty()).map(Account::verified)
+}
+
+pub(crate) fn outcome(
+    admission: std::result::Result<Option<Admitted>, harmony_budget::Refusal>,
+    limiter: &harmony_budget::Limiter,
+) -> Outcome {
+    match admission {
+        Ok(admitted) => admitted.map(|admitted| Either::A(ticket::write(&admitted))),
+        Err(refusal) => Some(Either::B(Refusal { refusal, limiter: limiter.clone() })),
+    }
+}

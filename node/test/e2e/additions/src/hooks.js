@@ -1,0 +1,1 @@
+export const reroute = ({ url }) => (url.pathname === '/fr/connexion' ? '/fr/login' : undefined);

@@ -1,0 +1,1 @@
+export const actions = { verify: () => ({ ran: 'verify' }), resend: () => ({ ran: 'resend' }) };

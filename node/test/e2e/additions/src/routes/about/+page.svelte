@@ -1,0 +1,1 @@
+<h1>Built ahead</h1>

@@ -1,0 +1,75 @@
+import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { test } from 'node:test';
+import { promisify } from 'node:util';
+import { Keys, Limiter, Signer, Verifier } from 'harmony-visitor';
+import { freePort, KEY, start } from './support/servers.js';
+
+const attempt = { method: 'POST', path: '/login', address: '203.0.113.7' };
+
+async function startRedis(t) {
+  const port = await freePort();
+  const redis = start(t, 'redis-server', ['--bind', '127.0.0.1', '--port', port, '--save', '']);
+  await redis.until(/Ready to accept/);
+  const policy = {
+    budgets: { login: { limit: 8, per: '15m', routes: ['POST /login'] } },
+    store: { url: `redis://127.0.0.1:${port}`, prefix: 't', timeout: '2s', when_down: 'refuse' },
+  };
+  return { policy, stop: redis.stop };
+}
+
+test('replicas share counters and nonces', async (t) => {
+  const { policy } = await startRedis(t);
+  const replicas = [new Limiter(policy), new Limiter(policy)];
+  const keys = Keys.parse(KEY);
+  const verifiers = replicas.map((limiter) => new Verifier(limiter, { keys }));
+
+  const attempts = Array.from({ length: 100 }, (_, index) => replicas[index % 2].admit(attempt));
+  const admitted = (await Promise.allSettled(attempts)).filter(({ value }) => value);
+  assert.equal(admitted.length, 8);
+
+  const proof = new Signer({ keys }).proof(admitted[0].value, 'POST', '/x');
+  assert.equal((await verifiers[0].attest(proof, 'POST', '/x')).attested, true);
+  assert.equal((await verifiers[1].attest(proof, 'POST', '/x')).reason, 'replayed');
+
+  const [here, there] = replicas.map((limiter) => limiter.budget('login'));
+  const receipt = await here.charge({ tenant: 'acme' }, 3);
+  assert.equal((await there.peek({ tenant: 'acme' })).remaining, 5);
+  assert.deepEqual(await Promise.all([receipt.refund(), receipt.refund()]), [true, false]);
+  assert.equal((await there.peek({ tenant: 'acme' })).remaining, 8);
+});
+
+test('an outage is a refusal, not a crash', async (t) => {
+  const { policy, stop } = await startRedis(t);
+  const limiter = new Limiter(policy);
+  await limiter.admit(attempt);
+  await stop();
+  await assert.rejects(limiter.admit(attempt), { code: 'store_unavailable', status: 503 });
+  await assert.rejects(limiter.budget('login').reset({ other: 'x' }), { status: 503 });
+});
+
+test('a process exits by itself, even after a worker was ended in mid-call', async (t) => {
+  const { policy } = await startRedis(t);
+  const setUp = `
+    const { Limiter, Verifier } = await import('harmony-visitor');
+    const limiter = new Limiter(${JSON.stringify(policy)});
+    new Verifier(limiter);
+    const peek = () => limiter.budget('login').peek({ other: 'x' });`;
+  const inWorker = `(async () => { ${setUp}
+    (await import('node:worker_threads')).parentPort.postMessage(await peek());
+    for (;;) await peek();
+  })()`;
+  const script = `${setUp}
+    const { Worker } = await import('node:worker_threads');
+    const worker = new Worker(${JSON.stringify(inWorker)}, { eval: true });
+    await new Promise((resolve) => worker.once('message', resolve));
+    await worker.terminate();
+    process.stdout.write(String((await peek()).remaining));`;
+  const { stdout, stderr } = await promisify(execFile)(
+    process.execPath,
+    ['--input-type=module', '--eval', script],
+    { timeout: 30_000, env: { ...process.env, HARMONY_BFF_VISITOR_KEY: '' } },
+  );
+  assert.equal(stdout, '8');
+  assert.match(stderr, /no key is configured/);
+});
