@@ -13,7 +13,8 @@ use redis::{Client, Connection, InfoDict};
 
 const LIFETIME: Duration = Duration::from_secs(900);
 
-/// 200,000 keys fill the server's hash tables to three quarters, which is their average.
+/// Each row that adds keys doubles their number, so each pays its share of the server's hash
+/// tables, which double too.
 const KEYS: u32 = 200_000;
 const LONE_OPERATIONS: u32 = 20_000;
 

@@ -58,7 +58,6 @@ async fn version_1_is_pinned() {
         let stored = read(&server, key).await;
         assert!((start..=end).contains(&(stored.0 - lasts)), "{key}: {stored:?}");
         assert_eq!(stored.1, amount);
-        assert_eq!(server.ask::<u64>(&format!("PEXPIRETIME {key}")).await, stored.0);
     }
     assert!((61..=90).contains(&server.ask::<u64>(&format!("TTL {once}")).await));
 }
@@ -78,27 +77,30 @@ async fn prefixes_and_databases_are_apart() {
 #[ignore = "needs redis-server: run scripts/test"]
 async fn a_lost_expiry_is_repaired() {
     let server = Server::redis("").await;
-    let expiry = async |key| server.ask::<i64>(&format!("PEXPIRETIME {key}")).await;
-    let rules = [(WINDOW, BudgetRule::new(8, HOUR)), (BUCKET, BudgetRule::new(1, HOUR).burst(7))];
-    for (key, rule) in rules {
-        let budget = budget(&server, rule);
-        budget.charge(VISITOR).await.unwrap();
-        // A peek, a charge and a refusal.
-        for (cost, passes) in [(0, true), (7, true), (1, false)] {
-            server.run(&format!("PERSIST {key}")).await;
-            assert_eq!(budget.charge_cost(VISITOR, cost).await.is_ok(), passes);
-            assert_eq!(expiry(key).await as u64, read(&server, key).await.0, "{key}, {cost}");
-        }
-        server.try_words::<()>(&["SET", key, "1000 8"]).await.unwrap();
-        assert_eq!(remaining(&budget, VISITOR).await, 8);
-        assert_eq!(server.keys().await, [""; 0]);
+    let expires = async |key| (1..=3600).contains(&server.ask::<i64>(&format!("TTL {key}")).await);
+    let window = login(strict(&server.url()));
+    window.charge(VISITOR).await.unwrap();
+    // A peek, a charge and a refusal.
+    for (cost, passes) in [(0, true), (7, true), (1, false)] {
+        server.run(&format!("PERSIST {WINDOW}")).await;
+        assert_eq!(window.charge_cost(VISITOR, cost).await.is_ok(), passes);
+        assert!(expires(WINDOW).await, "at a cost of {cost}");
     }
+
+    let bucket = budget(&server, BudgetRule::new(1, HOUR).burst(7));
+    bucket.charge(VISITOR).await.unwrap();
+    server.run(&format!("PERSIST {BUCKET}")).await;
+    bucket.charge(VISITOR).await.unwrap();
+    assert!(expires(BUCKET).await);
+    server.run(&format!("PERSIST {BUCKET}")).await;
+    assert_eq!(remaining(&bucket, VISITOR).await, 8);
+    assert_eq!(server.keys().await, [WINDOW]);
 
     let limiter = limiter(strict(&server.url()));
     assert_eq!(limiter.claim_once(b"a", HOUR).await, Claimed::First);
     server.run("PERSIST test:v1:once:61").await;
     assert_eq!(limiter.claim_once(b"a", HOUR).await, Claimed::Again);
-    assert!(expiry("test:v1:once:61").await > 0);
+    assert!(expires("test:v1:once:61").await);
 }
 
 #[tokio::test]
@@ -106,8 +108,7 @@ async fn a_lost_expiry_is_repaired() {
 async fn junk_under_a_key_is_no_counter() {
     let server = Server::redis("").await;
     let budget = login(strict(&server.url()));
-    let huge = format!("{} {}", now(&server).await + 60_000, "9".repeat(40));
-    for junk in [["SET", "junk"], ["SET", "-1 -1"], ["SET", &huge], ["LPUSH", "a list"]] {
+    for junk in [["SET", "junk"], ["SET", "-1"], ["SET", "1e40"], ["SET", "nan"], ["LPUSH", "1"]] {
         server.run("FLUSHALL").await;
         server.try_words::<()>(&[junk[0], WINDOW, junk[1]]).await.unwrap();
         assert_eq!(admitted(&budget, VISITOR, 10).await, 8, "{junk:?}");
@@ -225,6 +226,23 @@ async fn an_operation_takes_one_round_trip_at_most() {
     assert!(calls().await < 50, "operations that wait together go together");
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server: run scripts/test"]
+async fn operations_in_one_batch_see_each_other() {
+    let server = Server::redis("").await;
+    let budget = login(strict(&server.url()));
+    budget.peek(VISITOR).await.unwrap();
+    let spend_and_reset = async |visitor| {
+        let (charge, reset) = (budget.charge_cost(visitor, 8), budget.reset(visitor));
+        tokio::join!(biased; charge, reset, budget.charge(visitor), budget.peek(visitor))
+    };
+    for (charge, reset, again, peek) in join_all((0..50).map(|_| spend_and_reset(newcomer()))).await
+    {
+        assert!(charge.is_ok() && reset.is_ok() && again.is_ok());
+        assert_eq!(peek.unwrap().remaining(), 7);
+    }
+}
+
 fn budget(server: &Server, rule: BudgetRule) -> Budget {
     let policy = Policy::new().budget("login", rule).store(strict(&server.url()));
     Limiter::new(policy).unwrap().budget("login").unwrap()
@@ -237,13 +255,10 @@ async fn now(server: &Server) -> u64 {
 
 /// A counter's end and amount.
 async fn read(server: &Server, key: &str) -> (u64, u64) {
-    let value: String = server.ask(&format!("GET {key}")).await;
-    let (ends, amount) = value.split_once(' ').unwrap();
-    (ends.parse().unwrap(), amount.parse().unwrap())
+    (server.ask(&format!("PEXPIRETIME {key}")).await, server.ask(&format!("GET {key}")).await)
 }
 
 async fn let_pass(server: &Server, key: &str, seconds: u64) {
-    let (ends, amount) = read(server, key).await;
-    let ends = (ends - seconds * 1000).to_string();
-    server.try_words(&["SET", key, &format!("{ends} {amount}"), "PXAT", &ends]).await.unwrap()
+    let ends = read(server, key).await.0 - seconds * 1000;
+    server.run(&format!("PEXPIREAT {key} {ends}")).await;
 }

@@ -14,7 +14,7 @@ const ENCODED: &str = "hunter2+p%40ss%2Fword";
 const TELLTALE: &str = "hunter2";
 
 /// The access rule that `docs/store.md` gives.
-const LEAST_RIGHTS: &str = "~test:* +eval +evalsha +time +get +set +del +pttl +pexpire +info +ping +role +select +asking +readonly +cluster|slots";
+const LEAST_RIGHTS: &str = "~test:* +eval +evalsha +time +mget +set +incrby +del +pexpire +pexpiretime +info +ping +role +select +asking +readonly +cluster|slots";
 
 #[tokio::test]
 #[ignore = "needs redis-server: run scripts/test"]

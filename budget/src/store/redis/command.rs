@@ -14,7 +14,7 @@ use crate::subject::CounterId;
 const SOURCE: &str = include_str!("script.lua");
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
-const PROBE_LIFETIME: Duration = Duration::from_secs(1);
+const PROBE_LIFETIME: Duration = Duration::from_millis(100);
 
 /// One operation, as the script takes it.
 pub(super) struct Command {
@@ -60,9 +60,9 @@ impl Keyspace {
     }
 
     /// A write in the slot of `key`. It fails where a read would not: on a read-only replica,
-    /// and on a server that is out of memory.
+    /// and on a server that is out of memory. Its key is new, or it might only be read.
     pub(super) fn probe(&self, key: &str) -> Command {
-        once(format!("{}:probe:{{{key}}}", self.0), PROBE_LIFETIME)
+        once(format!("{}:probe:{{{key}}}:{:x}", self.0, rand::random::<u64>()), PROBE_LIFETIME)
     }
 }
 
