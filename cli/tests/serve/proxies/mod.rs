@@ -43,6 +43,7 @@ through_each_proxy!(
     one_visitor_is_refused_and_another_served,
     bad_proofs_are_limited_as_direct_access,
     no_spoofed_header_changes_address_route_or_verdict,
+    the_request_that_was_judged_is_the_one_delivered,
     the_edge_role_limits_and_nothing_passes_unjudged,
 );
 
@@ -125,6 +126,26 @@ async fn no_spoofed_header_changes_address_route_or_verdict(proxy: Proxy) {
         assert_eq!(raw_status("127.0.0.5", site.backend, request).await, 429, "{target}");
     }
     assert_eq!(site.application_calls(), admitted);
+}
+
+async fn the_request_that_was_judged_is_the_one_delivered(proxy: Proxy) {
+    let site = Site::with_backend_role(proxy).await;
+    let signed = |path: &str| {
+        site.post("127.0.0.2", &format!("{path}?q=%2F")).header(HEADER, proof(KEY, A, path))
+    };
+    let delivered = async |path| {
+        let response = signed(path).body(vec![b'x'; 5000]).send().await.unwrap();
+        response.headers()["x-received"].clone()
+    };
+    assert_eq!(seen(signed("/a%20b/")).await, attested(A));
+    assert_eq!(delivered("/a%20b/").await, "POST /a%20b/?q=%2F 5000");
+
+    let (verdict, path) = match proxy {
+        Proxy::Traefik => (direct("127.0.0.2", "wrong_route"), "/a/b"),
+        Proxy::Caddy | Proxy::Nginx => (attested(A), "/a//b"),
+    };
+    assert_eq!(seen(signed("/a//b")).await, verdict);
+    assert_eq!(delivered("/a//b").await, format!("POST {path}?q=%2F 5000"));
 }
 
 async fn the_edge_role_limits_and_nothing_passes_unjudged(proxy: Proxy) {

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -138,7 +139,7 @@ fn with_ports(text: &str, ports: &[(u16, SocketAddr)]) -> String {
     text.split(':').map(replace).collect::<Vec<_>>().join(":")
 }
 
-/// The application knows nothing of Harmony.
+/// A plain application that reports what it received.
 async fn echo(State(calls): State<Arc<AtomicUsize>>, request: Request) -> Response {
     calls.fetch_add(1, Relaxed);
     if request.uri().query() == Some("hand-over") {
@@ -148,7 +149,9 @@ async fn echo(State(calls): State<Arc<AtomicUsize>>, request: Request) -> Respon
     let mut lines: Vec<_> =
         ours.map(|(name, value)| format!("{name}: {}", value.to_str().unwrap())).collect();
     lines.sort();
-    Json(lines).into_response()
+    let (head, body) = request.into_parts();
+    let bytes = to_bytes(body, usize::MAX).await.unwrap().len();
+    ([("x-received", format!("{} {} {bytes}", head.method, head.uri))], Json(lines)).into_response()
 }
 
 /// Its own budget is wide, so that a refusal comes from elsewhere.
