@@ -120,13 +120,13 @@ impl Probe {
             Self::SlowestVerify => {
                 let (verifier, proofs) = (verifier(), proofs(&ipv4(2 * MILLION), ROUTE));
                 slowest(&proofs, |proof| {
-                    drop(verifier.attest_local([proof], METHOD, ROUTE).unwrap())
+                    assert!(verifier.attest_local([proof], METHOD, ROUTE).is_ok())
                 })
             }
             Self::SlowestHawk => {
                 let hawk = Hawk::new();
                 slowest(&hawk.proofs(&ipv4(2 * MILLION)), |proof| {
-                    drop(hawk.verify(proof, METHOD, ROUTE).unwrap())
+                    assert!(hawk.verify(proof, METHOD, ROUTE).is_some())
                 })
             }
             Self::Start => microseconds(|| {

@@ -5,11 +5,12 @@ use std::convert::Infallible;
 use std::future::ready;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::ConnectInfo;
 use futures_util::FutureExt;
-use harmony_verifier::{HEADER, Limiter, Policy, VerifyLayer, Visitor};
+use harmony_verifier::{BudgetRule, HEADER, Limiter, Policy, VerifyLayer, Visitor};
 use http::{HeaderValue, Request, Response};
 use tower::util::MapRequestLayer;
 use tower::{Layer, Service, service_fn};
@@ -17,10 +18,16 @@ use tower_governor::governor::GovernorConfigBuilder;
 use tower_governor::key_extractor::KeyExtractor;
 use tower_governor::{GovernorError, GovernorLayer};
 
-use crate::inputs::{BURST, PERIOD, ROUTE, bucket, ipv4, keys, picks, proofs};
+use crate::inputs::{ROUTE, ipv4, keys, picks, proofs};
 use crate::peers::Hawk;
 use crate::report::Row;
 use crate::timing::{each, medians};
+
+const BATCH: usize = 8;
+
+/// One attempt every 9 s with a burst of 100, which no address of a run exhausts.
+const PERIOD: Duration = Duration::from_secs(9);
+const BURST: u32 = 100;
 
 /// The output of a future that has nothing to wait for.
 pub(crate) fn now<F: Future>(future: F) -> F::Output {
@@ -48,11 +55,14 @@ fn time(
             Request::post(ROUTE).header("host", "api").header("content-type", "application/json");
         request.header(HEADER, proof).extension(peer).body(Body::empty()).unwrap()
     };
-    let requests: Vec<_> = proofs.into_iter().map(request).collect();
-    each(requests, |request| {
-        now(service.call(request))
-            .is_ok_and(|response| response.status() == 200 && response.headers().len() > 1)
-    })
+    // A few at a time, so that each is in the cache as it would be in a server.
+    let batches = proofs.chunks(BATCH).map(|proofs| {
+        each(proofs.iter().map(request).collect::<Vec<_>>(), |request| {
+            let response = now(service.call(request));
+            response.is_ok_and(|response| response.status() == 200 && response.headers().len() > 1)
+        })
+    });
+    batches.sum::<f64>() / (proofs.len() / BATCH) as f64
 }
 
 pub(crate) fn rows() -> Vec<Row> {
@@ -60,8 +70,10 @@ pub(crate) fn rows() -> Vec<Row> {
         assert!(attested);
         ready(Ok::<_, Infallible>(Response::new(Body::empty())))
     };
-    let limiter =
-        Limiter::new(Policy::new().budget("login", bucket().routes([format!("POST {ROUTE}")])));
+    let limiter = Limiter::new(Policy::new().budget(
+        "login",
+        BudgetRule::new(1, PERIOD).burst(BURST - 1).routes([format!("POST {ROUTE}")]),
+    ));
     let mut ours = VerifyLayer::new(keys(), limiter.unwrap()).layer(service_fn(
         move |request: Request<Body>| {
             respond(matches!(request.extensions().get(), Some(Visitor::Attested { .. })))

@@ -42,16 +42,20 @@ impl Subject<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn id(self, group: impl FnOnce(IpAddr) -> Group) -> CounterId {
         match self {
             Self::Address(address) => CounterId::Address(group(address)),
             Self::Account(text) => CounterId::Account(self.digest(text)),
-            Self::Email(text) => CounterId::Key(self.digest(&text.trim().to_lowercase())),
+            Self::Email(text) => CounterId::Key(self.digest_folded(text)),
             Self::ApiKey(text) | Self::Tenant(text) | Self::Challenge(text) | Self::Other(text) => {
                 CounterId::Key(self.digest(text))
             }
         }
+    }
+
+    fn digest_folded(self, text: &str) -> u128 {
+        self.digest(&text.trim().to_lowercase())
     }
 
     fn digest(self, text: &str) -> u128 {

@@ -1,11 +1,12 @@
 //! The grammar of version 1, read and written:
 //! `v1 <key id> <issued> <nonce> <address> <method> <route> <mac>`.
 
-use std::fmt::{self, Write};
+use std::fmt;
+use std::io::Write;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use arrayvec::{ArrayString, ArrayVec};
+use arrayvec::ArrayVec;
 use http::HeaderName;
 use rand::Rng;
 
@@ -147,7 +148,7 @@ pub(crate) fn write_signed(
     append_field(out, &encode_hex::<8>(&key_id.0))?;
     append_field(out, itoa::Buffer::new().format(issued.0).as_bytes())?;
     append_field(out, &encode_hex::<24>(&nonce.0))?;
-    append_field(out, spell(claim.address.to_canonical()).as_bytes())?;
+    append_address(out, claim.address)?;
     append_field(out, claim.method.as_bytes())?;
     append(out, claim.route.as_bytes())
 }
@@ -159,10 +160,12 @@ pub(crate) fn write_mac(out: &mut Buffer, mac: &MacHex) -> Result<(), Field> {
     append(out, mac)
 }
 
+/// `const_hex` rather than `hex` on the wire: it does not branch on the digits, and a nonce's
+/// or a MAC's are random, so each branch would be a coin toss for the processor.
 #[inline]
 pub(crate) fn encode_hex<const DIGITS: usize>(bytes: &[u8]) -> [u8; DIGITS] {
     let mut digits = [0; DIGITS];
-    hex::encode_to_slice(bytes, &mut digits).expect("callers ask for two digits a byte");
+    const_hex::encode_to_slice(bytes, &mut digits).expect("callers ask for two digits a byte");
     digits
 }
 
@@ -177,12 +180,23 @@ fn append_field(out: &mut Buffer, bytes: &[u8]) -> Result<(), Field> {
     append(out, b" ")
 }
 
-/// The canonical text of an address: dotted decimal, or RFC 5952.
+/// The canonical text of an address, dotted decimal or RFC 5952, and a space.
 #[inline]
-fn spell(address: IpAddr) -> ArrayString<39> {
-    let mut text = ArrayString::new();
-    write!(text, "{address}").expect("an unmapped address is 39 characters at most");
-    text
+fn append_address(out: &mut Buffer, address: IpAddr) -> Result<(), Field> {
+    let address = match address.to_canonical() {
+        IpAddr::V4(address) => address,
+        IpAddr::V6(address) => return write!(out, "{address} ").map_err(|_| Field::Length),
+    };
+    // By hand, since `Display` would take a third as long as the HMAC.
+    let (mut text, mut end) = ([0; 16], 0);
+    for (octet, after) in address.octets().into_iter().zip(*b"... ") {
+        let digits = [b'0' + octet / 100, b'0' + octet / 10 % 10, b'0' + octet % 10, after];
+        let leading_zeros = usize::from(octet < 100) + usize::from(octet < 10);
+        let digits = u32::from_be_bytes(digits) << (8 * leading_zeros);
+        text[end..end + 4].copy_from_slice(&digits.to_be_bytes());
+        end += 4 - leading_zeros;
+    }
+    append(out, &text[..end])
 }
 
 /// Takes the bytes before the next space off `rest`, and the space.
@@ -204,7 +218,7 @@ fn hex_field<const DIGITS: usize, const BYTES: usize>(rest: &mut &[u8]) -> Optio
 #[inline]
 fn decode_hex<const BYTES: usize>(digits: &[u8]) -> Option<[u8; BYTES]> {
     let mut bytes = [0; BYTES];
-    hex::decode_to_slice(digits, &mut bytes).ok()?;
+    const_hex::decode_to_slice(digits, &mut bytes).ok()?;
     is_lower_hex(digits).then_some(bytes)
 }
 

@@ -58,7 +58,7 @@ impl Ledger {
         ledger
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn id_of(&self, subject: Subject<'_>) -> CounterId {
         subject.id(|address| self.grouping.group(address))
     }
@@ -72,13 +72,13 @@ impl Ledger {
     }
 
     /// Whether there is nothing to count: no cost, or an exempt address.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_free(&self, subject: Subject<'_>, cost: u32) -> bool {
         cost == 0
             || matches!(subject, Subject::Address(address) if self.grouping.is_exempt(address))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn update(
         &self,
         id: CounterId,
@@ -100,7 +100,7 @@ impl Ledger {
     }
 
     /// Reports the outcome of a charge and turns it into the caller's answer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn conclude(
         &self,
         id: CounterId,

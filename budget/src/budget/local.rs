@@ -5,7 +5,7 @@ use std::fmt;
 use harmony_proof::Clock;
 
 use super::{Held, Ledger, Receipt};
-use crate::count::{Counter, Standing};
+use crate::count::{Counter, Full, Standing};
 use crate::subject::CounterId;
 use crate::{Refusal, Subject};
 
@@ -15,13 +15,13 @@ pub struct LocalBudget<'a>(pub(super) &'a Ledger);
 
 impl LocalBudget<'_> {
     /// Counts one attempt, or refuses it.
-    #[inline]
+    #[inline(always)]
     pub fn charge<'a>(self, subject: impl Into<Subject<'a>>) -> Result<Receipt, Refusal> {
         self.charge_cost(subject, 1)
     }
 
     /// Counts `cost` attempts, all or none.
-    #[inline]
+    #[inline(always)]
     pub fn charge_cost<'a>(
         self,
         subject: impl Into<Subject<'a>>,
@@ -30,16 +30,14 @@ impl LocalBudget<'_> {
         let subject = subject.into();
         let id = self.0.id_of(subject);
         if self.0.is_free(subject, cost) {
-            return Ok(self.0.free_receipt(id, self.peek(subject)));
+            return Ok(self.0.free_receipt(id, self.peek_id(id)));
         }
         self.charge_id(id, cost)
     }
 
     /// Where `subject` stands, without counting.
     pub fn peek<'a>(self, subject: impl Into<Subject<'a>>) -> Standing {
-        let (id, now) = (self.0.id_of(subject.into()), self.0.clock.coarse_ms());
-        let (counter, _) = self.0.update(id, now, |_| None).unwrap_or_default();
-        Standing { quota: self.0.quota_of(id), counter, now }
+        self.peek_id(self.0.id_of(subject.into()))
     }
 
     /// Gives `subject` its whole budget back.
@@ -59,26 +57,44 @@ impl LocalBudget<'_> {
             && matches!(self.0.update(id, now, refund), Ok((_, true)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn charge_id(self, id: CounterId, cost: u32) -> Result<Receipt, Refusal> {
+        match self.try_charge(id, cost, self.0.clock.coarse_ms()) {
+            Ok((standing, true)) => self.0.conclude(id, cost, Ok((Held::InMemory, standing))),
+            refused => self.reconsider(id, cost, refused),
+        }
+    }
+
+    fn peek_id(self, id: CounterId) -> Standing {
+        let now = self.0.clock.coarse_ms();
+        let (counter, _) = self.0.update(id, now, |_| None).unwrap_or_default();
+        Standing { quota: self.0.quota_of(id), counter, now }
+    }
+
+    #[inline(always)]
+    fn try_charge(self, id: CounterId, cost: u32, now: u64) -> Result<(Standing, bool), Full> {
         let quota = self.0.quota_of(id);
-        let mut now = self.0.clock.coarse_ms();
-        let mut exact = false;
-        let outcome = loop {
-            let Ok((counter, charged)) = self.0.update(id, now, |c| quota.charge(c, now, cost))
-            else {
-                break Err(self.0.over_capacity());
-            };
-            let standing = Standing { quota, counter, now };
-            if charged {
-                break Ok((Held::InMemory, standing));
-            }
-            // The coarse clock trails. Someone who waited as told must not be refused for
-            // that, so a near miss is tried again at the exact time.
-            if exact || quota.wait_ms(counter, now, cost) > Clock::COARSE_LAG_MS {
-                break Err(self.0.rate_limited(id, standing, cost));
-            }
-            (now, exact) = (self.0.clock.monotonic_ms(), true);
+        let (counter, charged) = self.0.update(id, now, |old| quota.charge(old, now, cost))?;
+        Ok((Standing { quota, counter, now }, charged))
+    }
+
+    /// The coarse clock trails. Someone who waited as told must not be refused for that, so a
+    /// near miss is tried again at the exact time.
+    fn reconsider(
+        self,
+        id: CounterId,
+        cost: u32,
+        mut attempt: Result<(Standing, bool), Full>,
+    ) -> Result<Receipt, Refusal> {
+        if let Ok((Standing { quota, counter, now }, _)) = attempt
+            && quota.wait_ms(counter, now, cost) <= Clock::COARSE_LAG_MS
+        {
+            attempt = self.try_charge(id, cost, self.0.clock.monotonic_ms());
+        }
+        let outcome = match attempt {
+            Ok((standing, true)) => Ok((Held::InMemory, standing)),
+            Ok((standing, false)) => Err(self.0.rate_limited(id, standing, cost)),
+            Err(Full) => Err(self.0.over_capacity()),
         };
         self.0.conclude(id, cost, outcome)
     }

@@ -47,7 +47,16 @@ pub(crate) struct Quota {
     /// How many attempts pass at once.
     pub(crate) room: u32,
     pub(crate) per_ms: u64,
-    pub(crate) leaky: bool,
+    algorithm: Algorithm,
+}
+
+/// A whole word, so that a quota has no padding. Copying padding in odd pieces stalls the
+/// processor for as long as the rest of a charge takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+enum Algorithm {
+    Window,
+    Bucket,
 }
 
 impl Quota {
@@ -63,19 +72,24 @@ impl Quota {
             rate: limit,
             room: burst.map_or(limit, |burst| burst + 1),
             per_ms,
-            leaky: burst.is_some(),
+            algorithm: burst.map_or(Algorithm::Window, |_| Algorithm::Bucket),
         };
         let fits = quota.depth() < 1 << 51 && quota.span() <= Self::MAX_SPAN;
         fits.then_some(quota)
     }
 
-    /// The counter after `cost` more attempts, or `None` if they do not fit.
     #[inline]
+    pub(crate) fn is_leaky(&self) -> bool {
+        self.algorithm == Algorithm::Bucket
+    }
+
+    /// The counter after `cost` more attempts, or `None` if they do not fit.
+    #[inline(always)]
     pub(crate) fn charge(&self, counter: Counter, now: u64, cost: u32) -> Option<Counter> {
         let level = self.level(counter, now) + self.weight(cost);
         if level > self.depth() {
             None
-        } else if self.leaky {
+        } else if self.is_leaky() {
             Some(self.bucket(now, level))
         } else if counter.is_live(now) {
             Some(Counter::new(counter.ends(), level))
@@ -97,7 +111,7 @@ impl Quota {
             return None;
         }
         let level = self.level(counter, now);
-        if self.leaky {
+        if self.is_leaky() {
             let not_yet_leaked = self.weight(cost).min((ends - now) * u64::from(self.rate));
             return Some(self.bucket(now, level.saturating_sub(not_yet_leaked)));
         }
@@ -113,7 +127,7 @@ impl Quota {
     pub(crate) fn wait_ms(&self, counter: Counter, now: u64, cost: u32) -> u64 {
         if cost > self.room {
             self.span().as_millis() as u64
-        } else if self.leaky {
+        } else if self.is_leaky() {
             let excess =
                 (self.level(counter, now) + self.weight(cost)).saturating_sub(self.depth());
             excess.div_ceil(self.rate.into())
@@ -125,13 +139,13 @@ impl Quota {
     /// How long a spent quota takes to come back whole.
     fn span(&self) -> Duration {
         let drain = || self.depth().div_ceil(self.rate.into());
-        Duration::from_millis(if self.leaky { drain() } else { self.per_ms })
+        Duration::from_millis(if self.is_leaky() { drain() } else { self.per_ms })
     }
 
     /// How full a counter is: attempts for a window, drops for a bucket.
     #[inline]
     fn level(&self, counter: Counter, now: u64) -> u64 {
-        if self.leaky {
+        if self.is_leaky() {
             let drops = counter.ends().saturating_sub(now) * u64::from(self.rate);
             drops.saturating_sub(counter.amount())
         } else if counter.is_live(now) {
@@ -149,7 +163,7 @@ impl Quota {
     /// Any cost beyond the room is refused alike, so capping it only prevents overflow.
     #[inline]
     fn weight(&self, cost: u32) -> u64 {
-        u64::from(cost.min(self.room + 1)) * if self.leaky { self.per_ms } else { 1 }
+        u64::from(cost.min(self.room + 1)) * if self.is_leaky() { self.per_ms } else { 1 }
     }
 
     #[inline]

@@ -64,7 +64,7 @@ impl Table {
 
     /// Atomically offers `key`'s counter to `change`, and stores what that returns. Gives the
     /// counter as it then stands and whether it changed. An absent counter is a default one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn update(
         &self,
         key: u64,
@@ -86,7 +86,7 @@ impl Table {
         self.fill.len.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_update(
         &self,
         key: u64,

@@ -43,7 +43,7 @@ impl RateLimitFields {
                     for (name, number) in
                         SEPARATE.iter().zip([limit.into(), remaining.into(), reset])
                     {
-                        headers.insert(name, number.into());
+                        headers.insert(name, super::number(number));
                     }
                 }
             }

@@ -5,6 +5,7 @@ mod language;
 mod refusal;
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use http::header::{CACHE_CONTROL, CONTENT_LANGUAGE, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response};
@@ -37,7 +38,7 @@ impl Responder {
         headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
         headers.insert(CONTENT_LANGUAGE, HeaderValue::from_static(language.tag()));
         if let Some(wait) = refusal.retry_after() {
-            headers.insert(RETRY_AFTER, wait.as_secs().into());
+            headers.insert(RETRY_AFTER, number(wait.as_secs()));
             if let Some(standing) = refusal.public_standing() {
                 self.fields.write(&mut headers, refusal.budget(), &standing, wait);
             }
@@ -92,4 +93,12 @@ impl fmt::Debug for Responder {
 /// Whole seconds, rounded up, so that waiting that long is always enough.
 fn seconds_up(span: std::time::Duration) -> u64 {
     span.as_secs().saturating_add(u64::from(span.subsec_nanos() > 0))
+}
+
+/// A number as a header value. Most are small, and those take no allocation.
+fn number(number: u64) -> HeaderValue {
+    static SMALL: LazyLock<Vec<String>> =
+        LazyLock::new(|| (0..1000).map(|n| n.to_string()).collect());
+    let small = usize::try_from(number).ok().and_then(|number| SMALL.get(number));
+    small.map_or_else(|| number.into(), |text| HeaderValue::from_static(text))
 }

@@ -41,7 +41,7 @@ impl Keyspace {
         operation: Operation,
     ) -> Command {
         // The algorithm is in the key, because each reads the value in its own way.
-        let algorithm = if quota.leaky { "bucket" } else { "window" };
+        let algorithm = if quota.is_leaky() { "bucket" } else { "window" };
         let mut key = String::with_capacity(128);
         let _ = write!(key, "{}:{algorithm}:{budget}:{id}", self.0);
         let (verb, cost, ends) = match operation {
@@ -50,9 +50,9 @@ impl Keyspace {
             Operation::Refund { cost, ends } => (b'r', cost, ends),
             Operation::Reset => (b'z', 0, 0),
         };
-        let Quota { rate, room, per_ms, leaky } = quota;
+        let Quota { rate, room, per_ms, .. } = quota;
         let numbers = [rate.into(), room.into(), per_ms, cost.into(), ends];
-        Command { key, argument: pack(verb, leaky, numbers) }
+        Command { key, argument: pack(verb, quota.is_leaky(), numbers) }
     }
 
     pub(super) fn claim(&self, token: &[u8], lifetime: Duration) -> Command {
