@@ -40,7 +40,8 @@ function nonce() {
 const contenders = {
   async ours() {
     let proof;
-    for (const address of inputs) {
+    for (let index = 0; index < inputs.length; index++) {
+      const address = inputs[index];
       const admission = await limiter.admit({ method: 'POST', path: '/login', address });
       proof = signer.proof(admission, 'POST', '/auth/login');
     }
@@ -48,7 +49,8 @@ const contenders = {
   },
   async peer() {
     let proof;
-    for (const address of inputs) {
+    for (let index = 0; index < inputs.length; index++) {
+      const address = inputs[index];
       await peerLimiter.consume(address);
       const signed = `v1 ${keyId} ${Date.now()} ${nonce()} ${address} POST /auth/login`;
       proof = `${signed} ${createHmac('sha256', peerKey).update(signed, 'latin1').digest('hex')}`;

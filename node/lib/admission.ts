@@ -1,4 +1,4 @@
-import { addon } from './native.js';
+import { addon, type Ticket } from './native.js';
 
 /** Where a caller stands with one budget. */
 export interface Standing {
@@ -12,10 +12,9 @@ export interface Standing {
 
 /** A request that a budget matched and let in. Signing a proof needs one. */
 export class Admission {
-  /** See `src/ticket.rs`. */
-  readonly #ticket: string;
+  readonly #ticket: Ticket;
 
-  private constructor(ticket: string) {
+  private constructor(ticket: Ticket) {
     this.#ticket = ticket;
   }
 
@@ -29,14 +28,13 @@ export class Admission {
 
   /** In canonical form. Undefined if it is unknown and the policy let the request in anyway. */
   get address(): string | undefined {
-    return this.#ticket.split(' ', 1)[0] || undefined;
+    return addon.addressIn(this.#ticket) ?? undefined;
   }
 
   /** With the budget nearest exhaustion, if any counted. */
   get standing(): Standing | undefined {
-    const [, limit, remaining, reset] = this.#ticket.split(' ');
-    if (limit === undefined) return undefined;
-    return { limit: Number(limit), remaining: Number(remaining), reset: Number(reset) };
+    const [limit, remaining, reset] = this.#ticket;
+    return limit === 0 ? undefined : { limit, remaining, reset };
   }
 
   /** The `RateLimit` fields for the response. */
@@ -46,12 +44,12 @@ export class Admission {
   }
 
   /** @internal */
-  static fromTicket(ticket: string): Admission {
+  static fromTicket(ticket: Ticket): Admission {
     return new Admission(ticket);
   }
 
   /** @internal */
-  static ticketOf(admission: Admission): string {
+  static ticketOf(admission: Admission): Ticket {
     if (typeof admission === 'object' && admission !== null && #ticket in admission) {
       return admission.#ticket;
     }

@@ -3,6 +3,7 @@ import { Admission } from './admission.js';
 import { Budget } from './budget.js';
 import { configure } from './config-error.js';
 import { type Incoming, peerOf, targetOf } from './incoming.js';
+import { Mailbox } from './mailbox.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
 import { type Policy, toJson } from './policy.js';
@@ -35,6 +36,9 @@ export interface Attempt extends Caller {
 export class Limiter {
   /** @internal */
   readonly native: native.Limiter;
+  readonly #mailbox = new Mailbox();
+  /** Null with a store. */
+  readonly #admitFromMailbox: (() => boolean | native.Refusal) | null;
 
   /** Takes the path of a TOML file, or an object. Throws a `ConfigError`. */
   constructor(policy: string | URL | Policy, { language = 'en', clock }: LimiterOptions = {}) {
@@ -43,6 +47,7 @@ export class Limiter {
       const isFile = typeof source === 'string';
       return new addon.Limiter(isFile ? source : toJson(source), isFile, language, clock?.native);
     });
+    this.#admitFromMailbox = this.native.admitFrom(this.#mailbox.bytes);
   }
 
   /**
@@ -50,10 +55,11 @@ export class Limiter {
    * rejects with a `Refusal` if one says no.
    */
   async admit({ method, path, address, account }: Attempt): Promise<Admission | undefined> {
-    const outcome = this.native.admit(method, path, address, account);
-    // The usual case, which need not wait for another turn.
-    if (typeof outcome === 'string') return Admission.fromTicket(outcome);
-    return admissionOf(await outcome);
+    if (this.#admitFromMailbox && this.#mailbox.write(method, path, address, account ?? '')) {
+      const matched = Refusal.unless(this.#admitFromMailbox());
+      return matched ? Admission.fromTicket(this.#mailbox.ticket) : undefined;
+    }
+    return admissionOf(await this.native.admit(method, path, address, account));
   }
 
   /** As `admit`, with the address found by the policy's `[address]` table. Reads no body. */

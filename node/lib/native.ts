@@ -7,9 +7,12 @@ import type { Reason } from './verifier.js';
 
 /** A promise only when the policy has a store. */
 export type Eventually<T> = T | Promise<T>;
+/** An admission: see `src/ticket.rs`. */
+export type Ticket = [limit: number, remaining: number, reset: number, ...address: number[]];
 /** A ticket, a refusal, or null if no budget matched. */
-export type Outcome = string | Refusal | null;
-export type Finding = [address: string | null, failure: [Reason, string] | null];
+export type Outcome = Ticket | Refusal | null;
+export type Finding =
+  [address: string, failure: null] | [address: string | null, failure: [Reason, string]];
 type Optional = string | null | undefined;
 
 export interface Refusal {
@@ -22,7 +25,8 @@ export interface Limiter {
   address(peer: Optional, rawHeaders: string[]): string | null;
   budgetsOf(method: string, path: string, aliases: string[]): string[];
   admit(method: string, target: string, address: Optional, account: Optional): Eventually<Outcome>;
-  admitTo(budget: string, address: Optional, account: Optional): Eventually<string | Refusal>;
+  admitTo(budget: string, address: Optional, account: Optional): Eventually<Ticket | Refusal>;
+  admitFrom(mailbox: Buffer): (() => boolean | Refusal) | null;
 }
 
 export interface Budget {
@@ -42,7 +46,8 @@ export interface Keys {
 }
 
 export interface Signer {
-  proof(ticket: string, method: string, path: string): string | null;
+  proof(ticket: Ticket, method: string, path: string): string | null;
+  proofFrom(mailbox: Buffer): () => string | null;
 }
 
 export interface Destination {
@@ -88,7 +93,8 @@ interface Addon {
     issuedMs: number,
     nonce: string,
   ): string;
-  vouchFor(address: string): string;
+  vouchFor(address: string): Ticket;
+  addressIn(ticket: Ticket): string | null;
   startLogging(): void;
 }
 

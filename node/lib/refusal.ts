@@ -2,6 +2,8 @@ import type { ServerResponse } from 'node:http';
 import type * as native from './native.js';
 import { addon } from './native.js';
 
+const NativeRefusal = addon.Refusal;
+
 /** `rate_limited` is 429. The others are 503: they are not the caller's fault. */
 export type RefusalCode =
   'rate_limited' | 'address_unknown' | 'over_capacity' | 'store_unavailable';
@@ -58,7 +60,7 @@ export class Refusal extends Error {
 
   /** @internal The addon returns refusals; the public API throws them. */
   static unless<T>(outcome: T | native.Refusal): T {
-    if (outcome instanceof addon.Refusal) throw new Refusal(outcome);
+    if (outcome instanceof NativeRefusal) throw new Refusal(outcome);
     return outcome;
   }
 }

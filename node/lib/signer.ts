@@ -1,5 +1,6 @@
 import { Admission } from './admission.js';
 import { type Keys, nativeKeys } from './keys.js';
+import { Mailbox } from './mailbox.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
 import type { ManualClock } from './testing.js';
@@ -20,9 +21,12 @@ export interface SignerOptions {
  */
 export class Signer {
   readonly #native: native.Signer;
+  readonly #mailbox = new Mailbox();
+  readonly #proofFromMailbox: () => string | null;
 
   constructor({ keys, clock }: SignerOptions = {}) {
     this.#native = new addon.Signer(nativeKeys(keys), clock?.native);
+    this.#proofFromMailbox = this.#native.proofFrom(this.#mailbox.bytes);
   }
 
   /**
@@ -32,6 +36,11 @@ export class Signer {
    * Send the call anyway: the backend charges it to this server.
    */
   proof(admission: Admission, method: string, path: string): string | undefined {
-    return this.#native.proof(Admission.ticketOf(admission), method, path) ?? undefined;
+    const ticket = Admission.ticketOf(admission);
+    if (!this.#mailbox.write(method, path)) {
+      return this.#native.proof(ticket, method, path) ?? undefined;
+    }
+    this.#mailbox.ticket = ticket;
+    return this.#proofFromMailbox() ?? undefined;
   }
 }

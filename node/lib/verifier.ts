@@ -27,7 +27,7 @@ export type Visitor =
   | { attested: true; address: string }
   | {
       attested: false;
-      /** Whoever connected, where that is known. */
+      /** Whoever connected. `attest` does not know. */
       address: string | undefined;
       reason: Reason;
       /** One line for an operator. */
@@ -91,8 +91,8 @@ export class Verifier {
 }
 
 function visitorOf([address, failure]: native.Finding): Visitor {
-  if (address !== null && failure === null) return { attested: true, address };
-  const [reason, detail] = failure ?? ['missing', 'no good proof, and the connection is closed'];
+  if (failure === null) return { attested: true, address };
+  const [reason, detail] = failure;
   return { attested: false, address: address ?? undefined, reason, detail };
 }
 

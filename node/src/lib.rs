@@ -6,12 +6,13 @@
 pub mod budget;
 pub mod keys;
 pub mod limiter;
+mod mailbox;
 mod policy;
 pub mod refusal;
 mod request;
 pub mod signer;
 pub mod testing;
-mod ticket;
+pub mod ticket;
 pub mod verifier;
 
 use std::fmt::Display;

@@ -4,17 +4,17 @@ use std::net::IpAddr;
 use std::sync::Once;
 
 use harmony_budget::{Account, Admitted, Caller, Language, Peer, Policy};
-use napi::bindgen_prelude::Either;
+use napi::bindgen_prelude::{Buffer, Either, Function};
 use napi::{Env, Result};
 use napi_derive::napi;
 
 use crate::budget::Budget;
 use crate::refusal::Refusal;
 use crate::testing::ManualClock;
-use crate::{Eventually, error, policy, request, run, ticket};
+use crate::{Eventually, error, mailbox, policy, request, run, ticket};
 
 /// A ticket, a refusal, or nothing if no budget matched.
-pub type Outcome = Option<Either<String, Refusal>>;
+pub type Outcome = Option<Either<Vec<i32>, Refusal>>;
 
 /// The live counters of one policy.
 #[napi]
@@ -73,7 +73,7 @@ impl Limiter {
         account: Option<String>,
     ) -> Result<Eventually<'env, Outcome>> {
         let (limiter, address, account) =
-            (self.0.clone(), self.visitor(address), verified(account));
+            (self.0.clone(), visitor(&self.0, address.as_deref()), verified(account.as_deref()));
         run(env, limiter.is_shared(), async move {
             let caller = Caller::new(address).account(account.as_ref());
             outcome(request::bill(&limiter, &method, &target).charge(caller).await, &limiter)
@@ -91,32 +91,61 @@ impl Limiter {
     ) -> Result<Eventually<'env, Outcome>> {
         self.0.budget(&budget).map_err(error)?;
         let (limiter, address, account) =
-            (self.0.clone(), self.visitor(address), verified(account));
+            (self.0.clone(), visitor(&self.0, address.as_deref()), verified(account.as_deref()));
         run(env, limiter.is_shared(), async move {
             let bill = limiter.bill_for(&budget).expect("the name was checked above");
             outcome(bill.charge(Caller::new(address).account(account.as_ref())).await, &limiter)
         })
     }
 
-    /// The address comes from a framework here, which may have been told nothing of the proxy.
-    fn visitor(&self, address: Option<String>) -> Option<IpAddr> {
-        static WARNING: Once = Once::new();
-        let address = request::address(&address?)?;
-        if self.0.trusts(Peer::Ip(address)) {
-            WARNING.call_once(|| {
-                tracing::warn!(
-                    "{address} was charged as a visitor but is a trusted proxy, so everyone \
-                     behind it may share one budget: in SvelteKit set ADDRESS_HEADER, elsewhere \
-                     use admitRequest"
-                );
-            });
+    /// [`Limiter::admit`] through a mailbox, unless the policy has a store. The function says
+    /// whether a budget matched, and if so leaves the ticket in the mailbox.
+    #[napi(catch_unwind)]
+    pub fn admit_from<'env>(
+        &self,
+        env: &'env Env,
+        mailbox: Buffer,
+    ) -> Result<Option<Function<'env, (), Either<bool, Refusal>>>> {
+        if self.0.is_shared() {
+            return Ok(None);
         }
-        Some(address)
+        let limiter = self.0.clone();
+        let admit =
+            mailbox::reader(env, mailbox, move |_, slot, [method, target, address, account]| {
+                let account = verified(Some(account));
+                let caller =
+                    Caller::new(visitor(&limiter, Some(address))).account(account.as_ref());
+                match request::bill(&limiter, method, target).charge_local(caller) {
+                    Ok(Some(admitted)) => {
+                        *slot = ticket::of(&admitted);
+                        Either::A(true)
+                    }
+                    Ok(None) => Either::A(false),
+                    Err(refusal) => Either::B(Refusal { refusal, limiter: limiter.clone() }),
+                }
+            });
+        admit.map(Some)
     }
 }
 
+/// The address comes from a framework here, which may have been told nothing of the proxy.
+#[inline]
+fn visitor(limiter: &harmony_budget::Limiter, address: Option<&str>) -> Option<IpAddr> {
+    static WARNING: Once = Once::new();
+    let address = request::address(address?)?;
+    if limiter.trusts(Peer::Ip(address)) {
+        WARNING.call_once(|| {
+            tracing::warn!(
+                "{address} was charged as a visitor but is a trusted proxy, so everyone behind it \
+                 may share one budget: in SvelteKit set ADDRESS_HEADER, elsewhere use admitRequest"
+            );
+        });
+    }
+    Some(address)
+}
+
 /// An empty id is nobody: as an account it would be one counter for all anonymous visitors.
-pub(crate) fn verified(account: Option<String>) -> Option<Account> {
+pub(crate) fn verified(account: Option<&str>) -> Option<Account> {
     account.filter(|id| !id.is_empty()).map(Account::verified)
 }
 
@@ -125,7 +154,7 @@ pub(crate) fn outcome(
     limiter: &harmony_budget::Limiter,
 ) -> Outcome {
     match admission {
-        Ok(admitted) => admitted.map(|admitted| Either::A(ticket::write(&admitted))),
+        Ok(admitted) => admitted.map(|admitted| Either::A(ticket::of(&admitted).into())),
         Err(refusal) => Some(Either::B(Refusal { refusal, limiter: limiter.clone() })),
     }
 }

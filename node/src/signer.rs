@@ -2,13 +2,15 @@
 
 use harmony_budget::Admitted;
 use harmony_signer::DestinationError;
-use napi::{Env, JsString, Result};
+use napi::bindgen_prelude::{Buffer, Function};
+use napi::sys::napi_value;
+use napi::{Env, JsValue, Result};
 use napi_derive::napi;
 use url::Url;
 
 use crate::keys::Keys;
 use crate::testing::ManualClock;
-use crate::{error, request, ticket};
+use crate::{error, mailbox, ticket};
 
 /// Makes proofs.
 #[napi]
@@ -25,25 +27,45 @@ impl Signer {
 
     /// The header's value for one call, if one can be made.
     #[napi(catch_unwind)]
-    pub fn proof<'env>(
+    pub fn proof(
         &self,
-        env: &'env Env,
-        ticket: String,
+        env: &Env,
+        ticket: Vec<i32>,
         method: String,
         path: String,
-    ) -> Result<Option<JsString<'env>>> {
-        // The JavaScript side keeps tickets private, so this one came from a limiter.
-        let visitor = ticket::address(&ticket).map(Admitted::vouched_for_by_own_limiter);
-        let proof = visitor.and_then(|visitor| self.0.proof(&visitor, &method, &path));
-        proof.map(|proof| env.create_string_latin1(proof)).transpose()
+    ) -> Result<Proof> {
+        prove(env, &self.0, &ticket, &method, &path)
+    }
+
+    /// [`Signer::proof`] through a mailbox.
+    #[napi(catch_unwind)]
+    pub fn proof_from<'env>(
+        &self,
+        env: &'env Env,
+        mailbox: Buffer,
+    ) -> Result<Function<'env, (), Result<Proof>>> {
+        let signer = self.0.clone();
+        mailbox::reader(env, mailbox, move |env, ticket, [method, path]| {
+            prove(env, &signer, ticket, method, path)
+        })
     }
 }
 
-/// The ticket of a visitor whom some other limiter admitted.
-#[napi(catch_unwind)]
-pub fn vouch_for(address: String) -> Result<String> {
-    let address = request::address(&address).ok_or_else(|| error("this is not an IP address"))?;
-    Ok(ticket::write(&Admitted::vouched_for_by_own_limiter(address)))
+/// A JavaScript string, made straight from the header's bytes, if there is a proof.
+pub type Proof = Option<napi_value>;
+
+/// The JavaScript side keeps tickets private, so this one came from a limiter.
+#[inline]
+fn prove(
+    env: &Env,
+    signer: &harmony_signer::Signer,
+    ticket: &[i32],
+    method: &str,
+    path: &str,
+) -> Result<Proof> {
+    let visitor = ticket::address(ticket).map(Admitted::vouched_for_by_own_limiter);
+    let proof = visitor.and_then(|visitor| signer.proof(&visitor, method, path));
+    proof.map(|proof| Ok(env.create_string_latin1(proof)?.raw())).transpose()
 }
 
 /// A backend's base URL and its attested routes.

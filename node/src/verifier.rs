@@ -1,6 +1,8 @@
 //! Verifying proofs at a backend written for Node.
 
-use harmony_budget::Caller;
+use std::net::Ipv4Addr;
+
+use harmony_budget::{Caller, Peer};
 use http::Request;
 use http::request::Parts;
 use http::uri::PathAndQuery;
@@ -71,10 +73,10 @@ impl Verifier {
     ) -> Result<Eventually<'env, (Finding, Outcome)>> {
         let mut head = head(&method, request::path(&target))?;
         head.headers = request::headers(&raw_headers);
-        if let Some(peer) = request::peer(peer.as_deref()) {
-            head.extensions.insert(peer);
-        }
-        if let Some(account) = verified(account) {
+        // A connection that was reset has no address left. Such requests share one counter.
+        let nobody = Peer::Ip(Ipv4Addr::UNSPECIFIED.into());
+        head.extensions.insert(request::peer(peer.as_deref()).unwrap_or(nobody));
+        if let Some(account) = verified(account.as_deref()) {
             head.extensions.insert(account);
         }
         let verifier = self.0.clone();

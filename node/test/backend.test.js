@@ -76,6 +76,12 @@ test('only a listed call with an admission carries a proof, new each time', asyn
   assert.notEqual(proofs[3], proofs[4]);
 });
 
+test('a streamed body arrives whole', async (t) => {
+  const backend = backendAt(await serve(t, (request, response) => request.pipe(response)));
+  const init = { ...POST, body: new Blob(['one', 'two']).stream(), duplex: 'half' };
+  assert.equal(await (await backend.fetch('/login', visitor, init)).text(), 'onetwo');
+});
+
 test('a redirect is returned, not followed', async (t) => {
   const elsewhere = await recorder(t);
   const url = await serve(t, (_, answer) =>

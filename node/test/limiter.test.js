@@ -6,9 +6,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { inspect } from 'node:util';
-import { ConfigError, Limiter, Refusal } from 'harmony-visitor';
+import { ConfigError, Keys, Limiter, Refusal, Signer } from 'harmony-visitor';
 import { ManualClock } from 'harmony-visitor/testing';
-import { call, serve } from './support/servers.js';
+import { call, KEY, serve } from './support/servers.js';
 
 const login = { limit: 2, per: '15m', routes: ['POST /login'] };
 const from = (address, more) => ({ method: 'POST', path: '/login', address, ...more });
@@ -174,5 +174,27 @@ test('no request target reaches a route more cheaply', async (t) => {
   ]) {
     const { status, headers } = await call(url, target, { headers: { 'accept-language': 'fr' } });
     assert.deepEqual([status, headers['content-language']], [429, 'fr'], target);
+  }
+});
+
+test('long or accented text is counted and signed like short ASCII', async () => {
+  const wide = { limit: 100, per: '1h', routes: ['POST /{any}'], account_multiplier: 2 };
+  const limiter = new Limiter({ budgets: { wide } });
+  const signer = new Signer({ keys: Keys.parse(KEY) });
+  const paths = ['/a', '/é', '/\u012f', ...[126, 127, 300].map((size) => `/${'a'.repeat(size)}`)];
+
+  for (const address of ['255.0.113.255', 'ffff:db8:8000::8000:1', '::']) {
+    for (const [index, path] of paths.entries()) {
+      const admission = await limiter.admit(from(address, { path }));
+      assert.deepEqual([admission.address, admission.standing.remaining], [address, 99 - index]);
+      const signed = signer.proof(admission, 'PUT', path)?.split(' ').slice(4, 7);
+      assert.deepEqual(signed, path.startsWith('/a') ? [address, 'PUT', path] : undefined);
+    }
+  }
+  for (const account of ['i', '\u0169', 'i'.repeat(127), 'i'.repeat(128)]) {
+    assert.equal((await limiter.admit(from(undefined, { account }))).standing.remaining, 199);
+    const admission = await limiter.admit(from('', { account }));
+    assert.deepEqual([admission.address, admission.standing.remaining], [undefined, 198]);
+    assert.equal(signer.proof(admission, 'PUT', '/a'), undefined);
   }
 });
