@@ -32,6 +32,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             continue;
         }
         assert!(pays("GET", &path, n) && pays("HEAD", &path, n), "{route} and {path}");
+        // An empty parameter is a spelling that only an exact router takes.
+        if path.contains("//") {
+            continue;
+        }
         let mut respellings =
             vec![path.to_ascii_uppercase(), path.replace('/', "//"), format!("{path}/")];
         if !path.contains('%') {
@@ -53,7 +57,9 @@ fn matches(route: &str, path: &str) -> bool {
         match path.next() {
             _ if expected.starts_with("{*") => return true,
             Some(segment)
-                if segment == expected || (expected.starts_with('{') && !segment.is_empty()) => {}
+                if segment == expected
+                    || (expected.starts_with('{')
+                        && (!segment.is_empty() || path.clone().next().is_some())) => {}
             _ => return false,
         }
     }

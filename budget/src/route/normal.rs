@@ -1,7 +1,8 @@
 //! The ways in which routers read a path before they match it.
 //!
 //! Every reading decodes escapes, ignores letter case, and drops doubled and trailing slashes.
-//! Routers differ on the rest, so a path that raises either question is read each way:
+//! Routers differ on the rest, so a path that raises any of these questions is read each way:
+//! - whether the empty segment in `//` can fill a parameter, as it does in axum;
 //! - whether `%2F` and `\` separate segments, and `;` ends one;
 //! - whether `..` is resolved, and if so before or after doubled slashes are merged.
 
@@ -23,7 +24,7 @@ pub(super) fn is_normal_path(path: &str) -> bool {
     !odd && path.starts_with(b"/") && (path.len() == 1 || !path.ends_with(b"/"))
 }
 
-/// Calls `visit` with each normal reading of `path`: six at most.
+/// Calls `visit` with each normal reading of `path`: eight at most.
 pub(super) fn readings(path: &str, mut visit: impl FnMut(&str)) {
     let decoded = decode(path);
     // Unless an escape hides a slash, decoding the whole is the same as decoding each segment.
@@ -34,12 +35,12 @@ pub(super) fn readings(path: &str, mut visit: impl FnMut(&str)) {
         strict = path.split('/').map(segment).collect();
         strict.iter().map(String::as_str).collect()
     };
-    with_and_without_dots(&segments, &mut visit);
+    read_each_way(&segments, &mut visit);
 
     let without_parameters = |segment| str::split(segment, ';').next().unwrap_or_default();
     let loose: Vec<&str> = decoded.split(['/', '\\']).map(without_parameters).collect();
     if loose != segments {
-        with_and_without_dots(&loose, &mut visit);
+        read_each_way(&loose, &mut visit);
     }
 }
 
@@ -57,8 +58,15 @@ fn decode(text: &str) -> String {
     decoded
 }
 
-fn with_and_without_dots(segments: &[&str], visit: &mut impl FnMut(&str)) {
+fn read_each_way(segments: &[&str], visit: &mut impl FnMut(&str)) {
     visit(&join(segments));
+    if let [first, inner @ .., last] = segments
+        && inner.contains(&"")
+    {
+        // No literal holds a brace, so only a parameter matches one.
+        let filled = inner.iter().map(|&segment| if segment.is_empty() { "{" } else { segment });
+        visit(&join(&[*first].into_iter().chain(filled).chain([*last]).collect::<Vec<_>>()));
+    }
     if segments.iter().any(|segment| matches!(*segment, "." | "..")) {
         let all = segments.iter().copied();
         visit(&join(&resolve_dots(all.clone())));

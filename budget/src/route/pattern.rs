@@ -11,6 +11,10 @@ use crate::PolicyError;
 const MAX_BYTES: usize = 2048;
 const MAX_PARAMETERS: usize = 16;
 
+/// Any token is a method to HTTP, but in a policy an unusual one is a typing mistake.
+const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY PURGE SEARCH \
+    REPORT PROPFIND PROPPATCH MKCOL MKCALENDAR COPY MOVE LOCK UNLOCK LINK UNLINK";
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pattern {
     /// `None` is any method.
@@ -48,14 +52,16 @@ impl Pattern {
             return Err(FORM);
         };
         let path = path.strip_prefix('/').ok_or(FORM)?;
+        if text.contains("//") {
+            return Err("has a doubled slash: write one, which matches both");
+        }
         if path.len() >= MAX_BYTES {
             return Err("is longer than 2,048 bytes: shorten it with {*rest}");
         }
         let method = match method.to_ascii_uppercase().as_str() {
             "*" => None,
-            "ANY" | "ALL" => return Err("names no real method: write * for any method"),
-            name if name.contains(['|', '*']) => return Err(FORM),
-            name => Some(name.parse().map_err(|_| FORM)?),
+            name if METHODS.split(' ').any(|known| known == name) => name.parse().ok(),
+            _ => return Err("names no known method: write one such as POST, or * for any"),
         };
         let segments = path.split('/').map(Segment::parse).collect::<Result<Vec<_>, _>>()?;
         if segments.iter().rev().skip(1).any(|segment| matches!(segment, Segment::Rest(_))) {

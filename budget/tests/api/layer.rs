@@ -112,3 +112,26 @@ async fn a_budget_attaches_to_one_route_and_is_never_paid_twice() {
     assert_eq!(served(&app, 9, || visitor("POST", "/login")).await, 8);
     assert!(admit.for_budget("exprot").is_err());
 }
+
+/// Every path of up to four segments from a small alphabet, against axum's own router.
+#[tokio::test]
+async fn whatever_reaches_a_handler_has_paid_its_budget() {
+    let mut paths = vec![String::new()];
+    for from in [0, 1, 5, 21] {
+        let longer = paths[from..]
+            .iter()
+            .flat_map(|path| ["", "a", "b", ".."].map(|next| format!("{path}/{next}")));
+        paths.extend(longer.collect::<Vec<_>>());
+    }
+    for route in ["/{x}/a", "/a/{x}/b", "/{x}/{y}/a", "/a/{x}", "/a/{x}/", "/{x}/a/{*rest}"] {
+        let policy = format!("budgets.b = {{ limit = 999, per = '1m', routes = ['GET {route}'] }}");
+        let app = Router::new().route(route, get(async |_: Admitted| ()));
+        let (app, mut served) = (app.layer(AdmitLayer::new(limiter(&policy).0)), 0);
+        for path in &paths[1..] {
+            let status = call(&app, visitor("GET", path)).await.0;
+            assert!([200, 404].contains(&status), "{path} reached {route} without paying");
+            served += usize::from(status == 200);
+        }
+        assert!(served > 0);
+    }
+}

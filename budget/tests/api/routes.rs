@@ -103,10 +103,8 @@ fn no_spelling_is_cheaper() {
 
 #[test]
 fn patterns_are_normalised_too() {
-    let budgets: [(_, &[_]); 2] = [
-        ("odd", &["GET /Sign-In/", "GET /réservation", "GET /%7Bx%7D", "PUT //"]),
-        ("default", &[]),
-    ];
+    let budgets: [(_, &[_]); 2] =
+        [("odd", &["GET /Sign-In/", "GET /réservation", "GET /%7Bx%7D"]), ("default", &[])];
     let cases = [
         ("GET /Sign-In/", "odd"),
         ("GET /sign-in", "odd default"),
@@ -114,7 +112,6 @@ fn patterns_are_normalised_too() {
         ("GET /R%c3%89servation", "odd default"),
         ("GET /{x}", "odd default"),
         ("GET /y", "default"),
-        ("PUT /", "odd default"),
     ];
     expect(&budgets, &cases);
 }
