@@ -28,6 +28,7 @@ impl Limiter {
     }
 
     /// A bill for the budget of that name, whatever the route.
+    #[doc(hidden)]
     pub fn bill_for(&self, budget: &str) -> Result<Bill<'_>, PolicyError> {
         let mut bill = self.empty_bill();
         bill.budgets.push(self.place_of(budget)?);
@@ -62,6 +63,7 @@ impl Bill<'_> {
     }
 
     /// The names of its budgets, in the order charged.
+    #[doc(hidden)]
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.each().map(Budget::name)
     }

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use http::request::Parts;
 use http::{Extensions, StatusCode};
 
-use crate::respond::Responder;
+use crate::respond::{Provisional, Responder};
 use crate::{Admitted, Refusal};
 
 pub(crate) fn connect_info(extensions: &Extensions) -> Option<SocketAddr> {
@@ -45,6 +45,7 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response = Responder::default().respond(&self, None).map(Into::into);
         response.extensions_mut().insert(self);
+        response.extensions_mut().insert(Provisional);
         response
     }
 }

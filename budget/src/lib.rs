@@ -72,6 +72,7 @@ pub mod support {
     pub use crate::count::Lock;
     #[cfg(feature = "tower")]
     pub use crate::layer::{Gate, Guard, Guarded};
+    pub use crate::policy::parse_duration;
     pub use crate::request::{full_path, peer};
     pub use crate::route::RouteList;
     pub use crate::store::{Claimed, at_once};

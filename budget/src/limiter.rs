@@ -79,6 +79,7 @@ impl Limiter {
     }
 
     /// Whether the policy has a store. If not, every future here is ready at once.
+    #[doc(hidden)]
     pub fn is_shared(&self) -> bool {
         self.0.store.is_some()
     }

@@ -18,6 +18,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use harmony_budget::Policy;
+use harmony_proof::KEY_VARIABLE;
+use harmony_proof::support::may_hold_key;
 use tracing::Level;
 
 /// Signs and verifies visitors' addresses between a BFF and its backend.
@@ -55,7 +57,14 @@ enum Command {
 type Outcome = Result<bool, Box<dyn Error>>;
 
 fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        Err(usage) if may_hold_key(&usage.to_string()) => {
+            eprintln!("error: an argument looks like a key: keys come from {KEY_VARIABLE}");
+            return ExitCode::from(2);
+        }
+        Err(usage) => usage.exit(),
+    };
     // A service says what it started with; a command prints only its result.
     let level = if matches!(command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
     tracing_subscriber::fmt()

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::IpAddr;
 
 use clap::{Args, value_parser};
-use harmony_proof::{Claim, Clock, Keys, Nonce, Proof, Reason, Received, Timestamp};
+use harmony_proof::{Claim, Clock, HEADER, Keys, Nonce, Proof, Reason, Received, Timestamp};
 use serde_json::{Value, json};
 
 use crate::Outcome;
@@ -69,9 +69,7 @@ impl Verify {
         let mut text = Vec::new();
         input.take(MAX_INPUT_BYTES).read_to_end(&mut text)?;
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-        // HTTP would have trimmed the value too.
-        let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-        let lines = lines.filter(|line| !line.is_empty());
+        let lines = text.split(|&byte| byte == b'\n').map(value_of).filter(|line| !line.is_empty());
 
         let request = Received::new(&self.call.method, &self.call.route);
         let outcome = harmony_proof::check(&keys, lines, request, self.call.time());
@@ -93,6 +91,15 @@ impl Verify {
         }
         Ok(outcome.is_ok())
     }
+}
+
+/// A pasted line as HTTP would deliver it: trimmed, and without the header's name.
+fn value_of(line: &[u8]) -> &[u8] {
+    match line.trim_ascii().split_at_checked(HEADER.as_str().len()) {
+        Some((name, [b':', value @ ..])) if name.eq_ignore_ascii_case(HEADER.as_ref()) => value,
+        _ => line,
+    }
+    .trim_ascii()
 }
 
 fn to_json(outcome: &Result<Proof, Reason>) -> Value {

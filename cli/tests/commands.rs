@@ -98,7 +98,8 @@ fn a_new_key_signs_and_verify_explains() {
     let verify =
         |route, input: &str| run(&key, ["verify", "--method", "POST", "--route", route], input);
 
-    let pasted = verify("/api/login", &format!("\u{feff} {}\r\n\r\n", proof.trim()));
+    let pasted =
+        verify("/api/login", &format!("\u{feff} X-Harmony-BFF-Visitor: {}\r\n\r\n", proof.trim()));
     assert!(pasted.code == 0 && pasted.out.starts_with("attested: 203.0.113.7"), "{pasted:?}");
     let stripped = verify("/login", &proof);
     assert!(
@@ -120,6 +121,8 @@ fn bad_usage_and_configuration_exit_with_2() {
         (KEY_1, format!("{sign} / --at 1000000000000000"), "15 digits"),
         ("", "key rotate".into(), "no key"),
         ("", format!("key check {KEY_1}"), "looks like a key"),
+        ("", format!("key ids {KEY_1}"), "looks like a key"),
+        ("", format!("check {KEY_1}"), "looks like a key"),
         ("", "check no/such.toml".into(), "no/such.toml"),
     ] {
         let ran = words(keys, &line);
@@ -145,6 +148,7 @@ fn key_check_reads_files_as_people_save_them() {
         format!("{KEY_1}\n"),
         format!("\u{feff}{}\r\n", KEY_1.to_uppercase()),
         format!("\u{feff}{VARIABLE}={KEY_1}\r\nOTHER=1\r\n"),
+        format!("OTHER=1\r{VARIABLE}={KEY_1}\rPUBLIC_VISITOR_KEY_ID=1f14d07d\r"),
         format!("# production\n\nexport {VARIABLE}=\"{KEY_1}\" # since May\n"),
         format!("GREETING=hello world\n{VARIABLE} = '{KEY_1}'\nPUBLIC_BUILD={}", "7".repeat(64)),
     ] {
@@ -170,6 +174,12 @@ fn key_check_fails_on_a_bad_shared_or_public_key() {
         (format!("{set}{VARIABLE}={KEY_2}"), String::new(), "more than once"),
         (format!("{set}{VARIABLE}_FILE=/run/key"), String::new(), "both set"),
         (format!("NOTE=it's\n{set}"), String::new(), "close every quote"),
+        (format!("NOTE=it's\nPUBLIC_{set}"), String::new(), "browser"),
+        (format!("{set}PUBLIC_X=${VARIABLE}"), String::new(), "browser"),
+        (format!("{VARIABLE}=${{UNSET}}"), String::new(), "is not set"),
+        (format!("{VARIABLE}S={KEY_1}"), String::new(), "would be ignored"),
+        (format!("# env=prod\n{KEY_1}"), String::new(), "not a hex digit"),
+        (format!("{}=\n", "Zm9v".repeat(11)), String::new(), "not a hex digit"),
         (set.to_lowercase(), String::new(), "would be ignored"),
     ] {
         let ran = on_files("key check", &[&first, &second]);
@@ -194,4 +204,15 @@ fn check_describes_a_policy_or_gives_line_and_cause() {
         ran.code == 1 && ran.err.contains("file0: line 2: budgets.login.limit: 0 is out of range"),
         "{ran:?}"
     );
+}
+
+#[test]
+fn the_manuals_example_runs() {
+    let page = fs::read_to_string(repository("docs/command-line.md")).unwrap();
+    let script = page.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_harmony-visitor")).parent().unwrap();
+    let output =
+        Command::new("/bin/sh").env_clear().env("PATH", folder).args(["-ec", script]).output();
+    let printed: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    assert_eq!(printed["address"], "203.0.113.7");
 }

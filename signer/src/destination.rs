@@ -6,9 +6,18 @@ use harmony_budget::PolicyError;
 use harmony_budget::support::{RouteList, is_private};
 use url::{Host, Url};
 
-/// Last labels that public DNS does not serve. Names of one label are private too.
-const PRIVATE_SUFFIXES: [&str; 9] =
-    ["localhost", "local", "internal", "localdomain", "lan", "svc", "consul", "test", "arpa"];
+/// Endings that public DNS does not serve. Names of one label are private too.
+const PRIVATE_SUFFIXES: [&str; 9] = [
+    ".localhost",
+    ".local",
+    ".internal",
+    ".localdomain",
+    ".lan",
+    ".svc",
+    ".consul",
+    ".test",
+    ".home.arpa",
+];
 
 /// A backend's base URL and its attested routes.
 ///
@@ -62,12 +71,14 @@ impl Destination {
             && route.is_some_and(|route| self.attested.contains(method, route))
     }
 
-    /// The URL of a path, which may have a query. No text can make it name another host.
+    /// The URL of a path, which may have a query. No text can lead outside the base.
     pub fn url(&self, path: &str) -> Url {
         let (path, query) =
             path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
         let mut url = self.base.clone();
-        url.set_path(&format!("{}/{}", self.prefix(), path.strip_prefix('/').unwrap_or(path)));
+        // First on its own, so that its dot segments cannot climb out of the prefix.
+        url.set_path(path);
+        url.set_path(&[self.prefix(), url.path()].concat());
         url.set_query(query);
         url
     }
@@ -91,10 +102,10 @@ fn is_private_host(host: &Host<&str>) -> bool {
     match *host {
         Host::Ipv4(address) => is_private(address.into()),
         Host::Ipv6(address) => is_private(address.into()),
-        Host::Domain(name) => match name.trim_end_matches('.').rsplit_once('.') {
-            Some((_, suffix)) => PRIVATE_SUFFIXES.contains(&suffix),
-            None => true,
-        },
+        Host::Domain(name) => {
+            let name = name.trim_end_matches('.');
+            !name.contains('.') || PRIVATE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use harmony_budget::support::{Gate, Guard, Guarded};
 use harmony_budget::{Admitted, Bill, Limiter, PolicyError, Refusal};
-use harmony_proof::{HEADER, Keys};
+use harmony_proof::{HEADER, Keys, Reason};
 use http::request::Parts;
 use tower_layer::Layer;
 
@@ -47,8 +47,9 @@ impl Gate for Verifier {
     }
 
     async fn pass(&self, request: &mut Parts, bill: Bill<'_>) -> Result<Option<Admitted>, Refusal> {
-        let (incoming, shared) = (Incoming::of(request), self.limiter().is_shared());
+        let (mut incoming, shared) = (Incoming::of(request), self.limiter().is_shared());
         if let Some(found_by_outer_layer) = request.extensions.get::<Visitor>() {
+            incoming.had_proof = found_by_outer_layer.reason() != Some(&Reason::Missing);
             return self.charge(incoming, Some(found_by_outer_layer), bill, shared).await;
         }
         let Verdict { visitor, admission } = self.judge(incoming, bill, shared).await;

@@ -29,6 +29,8 @@ pub(crate) struct Incoming<'a> {
     headers: &'a HeaderMap,
     peer: Option<Peer>,
     account: Option<&'a Account>,
+    /// Whether an outer layer may have taken a proof off the headers.
+    pub(crate) had_proof: bool,
 }
 
 impl<'a> Incoming<'a> {
@@ -40,6 +42,7 @@ impl<'a> Incoming<'a> {
             headers: &request.headers,
             peer: peer(request),
             account: request.extensions.get(),
+            had_proof: false,
         }
     }
 }
@@ -67,7 +70,8 @@ impl Verifier {
         peer: Peer,
         headers: &HeaderMap,
     ) -> Verdict {
-        let request = Incoming { method, path, headers, peer: Some(peer), account: None };
+        let request =
+            Incoming { method, path, headers, peer: Some(peer), account: None, had_proof: false };
         self.judge(request, self.limiter().bill(method, path), self.limiter().is_shared()).await
     }
 
@@ -131,11 +135,9 @@ impl Verifier {
         // stands for everyone behind it.
         let may_be_exempt = match visitor {
             Visitor::Attested { .. } => true,
-            Visitor::Direct { address, reason } => {
+            Visitor::Direct { address, .. } => {
                 let is_proxy = *address == own_address(peer) && self.limiter().trusts(peer);
-                !is_proxy
-                    && !request.headers.contains_key(HEADER)
-                    && matches!(reason, Reason::Missing | Reason::NoKey)
+                !(is_proxy || request.had_proof || request.headers.contains_key(HEADER))
             }
         };
         let caller = Caller::new(Some(visitor.address()))

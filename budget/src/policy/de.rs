@@ -4,20 +4,12 @@ use std::time::Duration;
 
 use serde::de::{Deserialize, Deserializer, Error};
 
+use super::duration::{NOT_A_DURATION, parse_duration};
 use super::{WhenDown, WhenUnknown};
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    const CURE: &str = "write a number and a unit in quotes, such as \"500ms\", \"15m\" or \"1d\"";
-    let not_one = |cause: &str| Error::custom(format!("this is not a duration{cause}: {CURE}"));
-    let text = String::deserialize(input).map_err(|_| not_one(""))?;
-    // humantime reads `M` as months, which would turn five minutes into five months.
-    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
-        return Err(Error::custom(
-            "the unit \"M\" could mean minutes or months: write \"m\" or \"months\"",
-        ));
-    }
-    humantime::parse_duration(&text.trim().to_lowercase())
-        .map_err(|cause| not_one(&format!(" ({cause})")))
+    let text = String::deserialize(input).map_err(|_| Error::custom(NOT_A_DURATION))?;
+    parse_duration(&text).map_err(Error::custom)
 }
 
 impl<'de> Deserialize<'de> for WhenUnknown {

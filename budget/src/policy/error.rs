@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use harmony_proof::support::shown_path;
+
 /// A mistake in a policy. Displays where it is, its cause and its cure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PolicyError {
@@ -44,7 +46,7 @@ impl PolicyError {
 impl fmt::Display for PolicyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(file) = &self.file {
-            write!(f, "{}: ", file.display())?;
+            write!(f, "{}: ", shown_path(file))?;
         }
         if let Some(line) = self.line {
             write!(f, "line {line}: ")?;

@@ -4,6 +4,7 @@ mod check;
 #[cfg(feature = "serde")]
 mod de;
 mod describe;
+mod duration;
 mod error;
 #[cfg(feature = "toml")]
 mod file;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 pub(crate) use check::{Checked, within};
+pub use duration::parse_duration;
 pub use error::PolicyError;
 
 /// The environment variable that overrides `store.url`.

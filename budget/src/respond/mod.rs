@@ -53,7 +53,7 @@ impl Responder {
     }
 
     /// A handler's refusal was rendered knowing neither the visitor nor this limiter, so it is
-    /// rendered again. Headers that the handler added stay.
+    /// rendered again. Headers that the handler added stay, and so does a status that it chose.
     ///
     /// Returns whether the response is a refusal, ours or a relayed one, and so must not be
     /// given the counts of a budget that admitted the request.
@@ -66,20 +66,31 @@ impl Responder {
         use http::StatusCode;
         use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 
-        let Some(refusal) = response.extensions().get::<Refusal>() else {
-            return response.status() == StatusCode::TOO_MANY_REQUESTS;
+        let is_provisional = response.extensions_mut().remove::<Provisional>().is_some();
+        let refusal = match response.extensions().get::<Refusal>() {
+            Some(refusal) if is_provisional => refusal,
+            Some(_) => return true,
+            None => return response.status() == StatusCode::TOO_MANY_REQUESTS,
         };
         let (new, body) = self.respond(refusal, accept_language).into_parts();
+        if response.status() == refusal.status() {
+            *response.status_mut() = new.status;
+        }
         let stale = [CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER];
         for name in stale.iter().chain(fields::SEPARATE.each_ref()) {
             response.headers_mut().remove(name);
         }
         response.headers_mut().extend(new.headers);
-        *response.status_mut() = new.status;
+        response.extensions_mut().extend(new.extensions);
         *response.body_mut() = body.into();
         true
     }
 }
+
+/// Marks a response that a handler made from a refusal, for the nearest layer to render again.
+#[cfg(feature = "tower")]
+#[derive(Clone)]
+pub(crate) struct Provisional;
 
 impl fmt::Debug for Responder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -126,7 +126,7 @@ async fn a_receipt_refunds_within_its_own_window_only() {
 }
 
 #[test]
-fn a_receipt_is_void_after_a_reset_and_in_another_budget() {
+fn a_receipt_is_void_in_a_window_opened_after_a_reset_and_in_another_budget() {
     let ((one, time), (other, _)) =
         (budget("limit = 2; per = '1m'"), budget("limit = 2; per = '1m'"));
     passing(&other, A, 2);

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use axum::Router;
 use axum::routing::post;
 use harmony_budget::testing::{ManualClock, request_from};
@@ -161,5 +163,25 @@ fn the_highest_ranked_language_wins() {
         ("fr;q=NaN, french, ;", None),
     ] {
         assert_eq!(Language::preferred(header), language, "{header}");
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_is_rendered_once_and_a_handlers_status_stays() {
+    static RENDERED: AtomicUsize = AtomicUsize::new(0);
+    let policy = Policy::from_toml("budgets.one = { limit = 1, per = '1h' }").unwrap();
+    let limiter = Limiter::builder(policy)
+        .on_refusal(|_, usual| usual.map(|_| RENDERED.fetch_add(1, Relaxed).to_string()));
+    let limiter = limiter.build().unwrap();
+    let (one, admit) = (limiter.budget("one").unwrap(), AdmitLayer::new(limiter));
+    let forbid = async move || (StatusCode::FORBIDDEN, one.charge(Email("a")).await.map(drop));
+    let app = Router::new()
+        .route("/inner", post(async || ()).route_layer(admit.for_budget("one").unwrap()))
+        .route("/handler", post(forbid))
+        .layer(admit.clone())
+        .layer(admit);
+    for (path, status, rendered_before) in [("/inner", 429, "0"), ("/handler", 403, "1")] {
+        let response = after(&app, 2, path, "").await;
+        assert_eq!((response.0, response.2.as_str()), (status, rendered_before));
     }
 }

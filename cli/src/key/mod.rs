@@ -1,6 +1,7 @@
 //! `key`. Only `new` and `rotate` ever print one.
 
 mod check;
+mod environment;
 
 use std::io::Write;
 use std::path::PathBuf;

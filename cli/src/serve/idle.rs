@@ -5,6 +5,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use harmony_budget::support::parse_duration;
 use tokio::time::{Instant, sleep};
 
 /// Stands for the time of the last answer while we are the ones who keep the peer waiting.
@@ -12,7 +13,7 @@ const ANSWERING: u64 = u64::MAX;
 
 pub(super) fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_secs(1)..=Duration::from_secs(3600);
-    let timeout = humantime::parse_duration(text).ok().filter(|span| allowed.contains(span));
+    let timeout = parse_duration(text).ok().filter(|span| allowed.contains(span));
     timeout.ok_or("write a duration from 1s to 1h, such as 30s")
 }
 

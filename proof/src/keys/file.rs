@@ -25,6 +25,10 @@ type Content = Result<Zeroizing<String>, ErrorKind>;
 
 pub(super) fn follow(path: PathBuf) -> Result<Keys, KeyError> {
     let (keys, mut watcher) = Watcher::open(path)?;
+    // A pipe, as from `<(vault read …)`, is empty the second time, which would revoke.
+    if !watcher.path.is_file() {
+        return Ok(keys);
+    }
     upkeep::every(LOOK_EVERY, &keys.0, move |keys| {
         watcher.look(&Keys(Arc::clone(keys)));
     });
@@ -53,10 +57,7 @@ impl Watcher {
     }
 
     fn look(&mut self, keys: &Keys) {
-        let content = match read_text(&self.path, MAX_FILE_BYTES) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Zeroizing::default()),
-            other => other.map_err(|error| error.kind()),
-        };
+        let content = self.read();
         if content != self.seen {
             self.seen = content;
             self.looks_left = LOOKS_TO_SETTLE;
@@ -65,6 +66,17 @@ impl Watcher {
             if self.looks_left == 0 {
                 self.apply(keys);
             }
+        }
+    }
+
+    fn read(&self) -> Content {
+        // Opening a pipe would block the upkeep thread for good.
+        if self.path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(ErrorKind::Unsupported);
+        }
+        match read_text(&self.path, MAX_FILE_BYTES) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Zeroizing::default()),
+            other => other.map_err(|error| error.kind()),
         }
     }
 
@@ -127,6 +139,24 @@ mod tests {
             file.write(&text[..written]);
             assert_eq!(file.after(4), 2, "after {written} bytes");
         }
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_pipe_is_read_once() {
+        use std::io::Write;
+        use std::os::fd::AsRawFd;
+
+        let (reader, mut writer) = io::pipe().unwrap();
+        writer.write_all(two_keys().as_bytes()).unwrap();
+        drop(writer);
+        let path = format!("/dev/fd/{}", reader.as_raw_fd());
+        let keys = follow(path.clone().into()).unwrap();
+        assert_eq!((keys.ids().len(), Arc::weak_count(&keys.0)), (2, 0));
+
+        let mut file = Followed::new(&two_keys());
+        file.watcher.path = path.into();
+        assert_eq!(file.after(5), 2);
     }
 
     #[test]

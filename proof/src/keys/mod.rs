@@ -67,6 +67,7 @@ impl Keys {
     }
 
     /// The keys themselves, the signing key first.
+    #[doc(hidden)]
     pub fn to_vec(&self) -> Vec<Key> {
         self.ring().keys.clone()
     }

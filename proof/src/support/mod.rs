@@ -5,5 +5,5 @@ mod text;
 mod throttle;
 pub mod upkeep;
 
-pub use text::{read_text, shown_path};
+pub use text::{may_hold_key, read_text, shown_path};
 pub use throttle::Throttle;

@@ -23,9 +23,13 @@ pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<Zeroizing<String>> {
 
 /// A path for messages. A key given in its place must not be echoed.
 pub fn shown_path(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if name.split(|c: char| !c.is_ascii_hexdigit()).any(|run| run.len() >= 48) {
+    if may_hold_key(&path.file_name().unwrap_or_default().to_string_lossy()) {
         return "(not shown: its name looks like a key)".into();
     }
     path.display().to_string()
+}
+
+/// Whether `text` has a run of hex digits as long as most of a key.
+pub fn may_hold_key(text: &str) -> bool {
+    text.split(|c: char| !c.is_ascii_hexdigit()).any(|run| run.len() >= 48)
 }

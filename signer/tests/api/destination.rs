@@ -13,9 +13,14 @@ fn plain_http_is_for_private_hosts() {
     ] {
         Destination::new(&format!("http://{host}")).unwrap();
     }
-    for host in
-        ["api.example.org", "203.0.113.7", "3405803783", "[2001:db8::1]", "local.example.org"]
-    {
+    for host in [
+        "api.example.org",
+        "203.0.113.7",
+        "3405803783",
+        "[2001:db8::1]",
+        "local.example.org",
+        "x.in-addr.arpa",
+    ] {
         let base = format!("http://{host}");
         assert!(matches!(Destination::new(&base), Err(DestinationError::PublicHttp(_))), "{host}");
         Destination::danger_allow_public_http(&base).unwrap();
@@ -71,5 +76,13 @@ fn only_listed_routes_of_the_one_origin_want_a_proof() {
         "https://api/v1x/login",
     ] {
         assert!(!wants("POST", url), "{url}");
+    }
+}
+
+#[test]
+fn no_path_leaves_the_prefix() {
+    let api = Destination::new("http://api/v1").unwrap();
+    for path in ["/users/%2e%2e/../admin", "../admin", "admin"] {
+        assert_eq!(api.url(path).path(), "/v1/admin");
     }
 }

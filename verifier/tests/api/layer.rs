@@ -2,7 +2,7 @@ use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::routing::{MethodRouter, post};
 use harmony_verifier::testing::request_from;
-use harmony_verifier::{HEADER, VerifyLayer, Visitor};
+use harmony_verifier::{HEADER, Keys, VerifyLayer, Visitor};
 use http::request::Builder;
 use http::{HeaderMap, Request};
 use tower::ServiceExt;
@@ -66,4 +66,14 @@ async fn set_up_mistakes_name_their_cure() {
     let app = app.layer(VerifyLayer::from(Rig::new().verifier));
     let (status, body) = call(&app, Request::post("/login")).await;
     assert!(status == 503 && body.contains("into_make_service_with_connect_info"), "{body}");
+}
+
+#[tokio::test]
+async fn an_attached_budget_does_not_exempt_a_bff_whose_proof_went_unread() {
+    let rig = Rig::new();
+    let verify = VerifyLayer::new(Keys::parse("").unwrap(), rig.verifier.limiter().clone());
+    let export = handler().route_layer(verify.for_budget("export").unwrap());
+    let app = Router::new().route("/export", export).layer(verify);
+    assert_eq!(call(&app, signed(&rig, "/export", "/export")).await.1, "10.0.0.2 no_key");
+    assert_eq!(call(&app, signed(&rig, "/export", "/export")).await.0, 429);
 }
