@@ -6,11 +6,11 @@ use std::{env, fs};
 
 use clap::ValueEnum;
 use governor::RateLimiter;
-use harmony_tests::repository;
 use harmony_verifier::{BudgetRule, Limiter, Policy, Verifier};
 
 use crate::inputs::{METHOD, ROUTE, budget, ipv4, ipv6, keys, proofs, verifier, window};
 use crate::peers::{Hawk, governor_quota};
+use crate::programs::repository;
 use crate::report::Row;
 use crate::timing::{each, medians};
 

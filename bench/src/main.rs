@@ -7,6 +7,7 @@ mod inputs;
 mod layer;
 mod leak;
 mod peers;
+mod programs;
 mod proofs;
 mod report;
 mod requests;

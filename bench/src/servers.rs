@@ -1,61 +1,30 @@
 //! The rows that need other programs: Redis, Node, nginx and wrk. All traffic is on loopback.
 
 use std::fs;
-use std::net::TcpStream;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use harmony_tests::{Process, free_port, repository};
 use harmony_verifier::{Limiter, Policy, StoreRule, WhenDown};
 use serde_json::Value;
 
 use crate::footprint::resident;
 use crate::inputs::{ipv4, window};
+use crate::programs::{command, free_ports, output, start};
 use crate::report::Row;
 use crate::timing::medians;
 
 const ROUNDS: usize = 5;
 const SECONDS: u64 = 2;
 
-/// A command run from the repository's root, with the programs that the tests use.
-fn command(line: &str) -> Command {
-    static PATH: LazyLock<String> =
-        LazyLock::new(|| output(&mut Command::new(repository("scripts/tools"))));
-    let mut words = line.split(' ');
-    let mut command = Command::new(words.next().unwrap());
-    command.args(words).env("PATH", PATH.trim()).current_dir(repository(""));
-    command
-}
-
-fn output(command: &mut Command) -> String {
-    let output = command.stderr(Stdio::inherit()).output().unwrap();
-    assert!(output.status.success(), "{command:?} failed");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 fn number(json: &str, key: &str) -> f64 {
     serde_json::from_str::<Value>(json).unwrap()[key].as_f64().unwrap()
 }
 
-/// Starts a server, and gives the milliseconds until it accepted a connection.
-fn start(command: &mut Command, port: u16) -> (Process, f64) {
-    let (start, mut process) = (Instant::now(), Process::start(command));
-    while TcpStream::connect(("127.0.0.1", port)).is_err() {
-        assert!(
-            process.exit_status().is_none() && start.elapsed().as_secs() < 30,
-            "{command:?} did not start"
-        );
-        std::thread::sleep(Duration::from_micros(200));
-    }
-    (process, start.elapsed().as_secs_f64() * 1e3)
-}
-
 pub(crate) fn redis() -> Vec<Row> {
     output(&mut command("npm ci --prefix bench/node"));
-    let port = free_port();
+    let [port] = free_ports();
     let _server = start(
         command(&format!("redis-server --bind 127.0.0.1 --port {port} --save")).arg(""),
         port,
@@ -113,7 +82,7 @@ pub(crate) fn node() -> Vec<Row> {
 pub(crate) fn serve() -> Vec<Row> {
     output(&mut command("cargo build --quiet --release --package harmony-visitor"));
     let folder = tempfile::tempdir().unwrap();
-    let (our_port, nginx_port) = (free_port(), free_port());
+    let [our_port, nginx_port] = free_ports();
     let mut programs = [
         (our_server(folder.path(), our_port), our_port),
         (nginx(folder.path(), nginx_port), nginx_port),
@@ -126,7 +95,7 @@ pub(crate) fn serve() -> Vec<Row> {
     );
     let servers = programs.map(|(mut command, port)| start(&mut command, port).0);
     let [our_idle, nginx_idle] =
-        servers.each_ref().map(|server| resident(&server.id().to_string()) / 1e6);
+        servers.each_ref().map(|server| resident(&server.0.id().to_string()) / 1e6);
     let [ours, peer] = medians(ROUNDS, [&mut || refusals(our_port), &mut || refusals(nginx_port)]);
     vec![
         Row::rate("serve", ours, peer, "nginx limit_req").target(1.0),

@@ -1,6 +1,8 @@
 //! What the tests that cross crates, sockets and processes have in common.
 
 mod logs;
+#[cfg(doctest)]
+mod manual;
 mod net;
 mod process;
 

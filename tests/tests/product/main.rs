@@ -2,5 +2,6 @@
 
 mod end_to_end;
 mod example_policies;
+mod manual;
 mod nginx;
 mod vectors;

@@ -1,0 +1,44 @@
+//! The two example programs, run as they are.
+
+use std::fs;
+use std::process::Command;
+
+use harmony_tests::{Process, client, free_port, repository};
+
+#[tokio::test]
+async fn the_bff_and_the_backend_keep_visitors_apart() {
+    let (bff_port, backend_port) = (free_port(), free_port());
+    let command = |program, port| {
+        let mut command = Command::new(program);
+        command.current_dir(repository("examples")).env("LISTEN", format!("127.0.0.1:{port}"));
+        command.env("HARMONY_BFF_VISITOR_KEY", "5a".repeat(32));
+        command
+    };
+    let backend =
+        Process::listening(&mut command(env!("CARGO_BIN_EXE_backend"), backend_port), backend_port)
+            .await;
+
+    // The test stands in for Traefik.
+    let policy = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&policy, include_str!("../harmony/bff.toml").replace("172.18.0.2", "127.0.0.1"))
+        .unwrap();
+    let mut bff = command(env!("CARGO_BIN_EXE_bff"), bff_port);
+    bff.env("POLICY", policy.path()).env("BACKEND", format!("http://127.0.0.1:{backend_port}"));
+    // With these, a client that obeyed them would reach nothing.
+    bff.env("HTTP_PROXY", "http://127.0.0.1:0")
+        .env("ALL_PROXY", "http://127.0.0.1:0")
+        .env("NO_PROXY", "");
+    let _bff = Process::listening(&mut bff, bff_port).await;
+
+    let login = async |visitor: &str| {
+        let request = client()
+            .post(format!("http://127.0.0.1:{bff_port}/login"))
+            .header("cf-connecting-ip", visitor);
+        request.json(&serde_json::json!({ "email": visitor })).send().await.unwrap().status()
+    };
+    for attempt in 0..9 {
+        assert_eq!(login("203.0.113.7").await, if attempt < 8 { 401 } else { 429 });
+    }
+    assert_eq!(login("198.51.100.23").await, 401);
+    assert!(backend.output().contains("Attested { address: 198.51.100.23 }"));
+}

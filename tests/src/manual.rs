@@ -1,0 +1,7 @@
+//! The manual's Rust examples, as doctests.
+
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[doc = include_str!("../../docs/rust.md")]
+struct Rust;
