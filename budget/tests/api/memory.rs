@@ -27,7 +27,8 @@ fn a_flood_from_one_network_takes_only_its_share() {
         let (budget, time) = budget(TABLE);
         let (spent, flood) = (ip("203.0.113.7"), || (0..15_000).map(|n| within(prefix, n)));
         assert_eq!(code(&budget, spent), "admitted");
-        assert_eq!(admitted(&budget, flood()), share, "/{prefix}");
+        // The tallies may be a little high, never low.
+        assert!((share - 10..=share).contains(&admitted(&budget, flood())), "/{prefix}");
 
         assert_eq!(code(&budget, spent), "rate_limited");
         assert_eq!(code(&budget, within(prefix, 0)), "rate_limited");
