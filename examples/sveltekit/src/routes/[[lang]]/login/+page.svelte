@@ -14,6 +14,8 @@
 
 <svelte:head><title>{words.title}</title></svelte:head>
 
+<!-- SvelteKit 2 has `enhance` only as an action. -->
+<!-- svelte-ignore action_deprecated -->
 <form method="POST" {lang} use:enhance>
   <h1>{words.title}</h1>
   <label>{words.email} <input name="email" type="email" autocomplete="username" required /></label>
