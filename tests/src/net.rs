@@ -8,7 +8,7 @@ use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use reqwest::Client;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 
 /// Serves `app` on a free port until the test's runtime ends.
 pub async fn serve(app: Router) -> SocketAddr {
@@ -59,10 +59,14 @@ pub fn free_port() -> u16 {
     let next = || {
         10_000 + ((std::process::id() * 997 % 20_000 + TRIED.fetch_add(1, Relaxed)) % 20_000) as u16
     };
-    let mut ports = std::iter::repeat_with(next).take(20_000);
-    ports
-        .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .expect("a free port")
+    // It must not listen: a child that another test is starting holds a copy for a moment, and
+    // would accept the connection meant for the program.
+    let is_free = |&port: &u16| {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_reuseaddr(true).unwrap();
+        socket.bind(([127, 0, 0, 1], port).into()).is_ok()
+    };
+    std::iter::repeat_with(next).take(20_000).find(is_free).expect("a free port")
 }
 
 /// Waits for something that another process or a real timer brings about.

@@ -10,6 +10,7 @@ use crate::support::{Cluster, PATIENCE, Sentinels, Server, admitted, login, newc
 async fn sentinels_replace_a_killed_primary() {
     let (mut primary, replica, mut sentinels) = watched_pair(3).await;
     let load = Load::start(&sentinels.url()).await;
+    replica.catches_up_with(&primary).await;
     // The sentinel that the URL names first goes too.
     sentinels.0[0].kill();
     primary.kill();
@@ -23,6 +24,7 @@ async fn sentinels_replace_a_killed_primary() {
 async fn sentinels_replace_a_healthy_primary() {
     let (primary, replica, sentinels) = watched_pair(1).await;
     let load = Load::start(&sentinels.url()).await;
+    replica.catches_up_with(&primary).await;
     // So that the sentinel cannot demote it.
     primary.run("ACL SETUSER default -slaveof -replicaof").await;
     let fails_over =
@@ -49,6 +51,7 @@ async fn a_cluster_replaces_a_frozen_primary() {
         Cluster::start(3, "cluster-node-timeout 2000\ncluster-replica-validity-factor 0").await;
     cluster.add_replica().await;
     let load = Load::start(&cluster.url()).await;
+    cluster.nodes[3].catches_up_with(&cluster.nodes[0]).await;
     cluster.nodes[0].freeze();
     cluster.nodes[3].reports("INFO", "role", "master").await;
     for node in &cluster.nodes[1..] {
@@ -94,7 +97,7 @@ async fn moving_a_slot_is_no_outage() {
 }
 
 async fn watched_pair(sentinels: usize) -> (Server, Server, Sentinels) {
-    let primary = Server::redis("repl-diskless-sync no").await;
+    let primary = Server::redis("").await;
     let replica = Server::redis(&format!("replicaof 127.0.0.1 {}", primary.port)).await;
     replica.reports("INFO", "master_link_status", "up").await;
     let sentinels = Sentinels::watching(primary.port, sentinels, "").await;

@@ -92,10 +92,23 @@ impl Server {
 
     /// Waits until the reply to `command` has this `field:value` line.
     pub(crate) async fn reports(&self, command: &str, field: &str, value: &str) {
+        let words: Vec<_> = command.split(' ').collect();
+        // An error is no answer yet: a sentinel cuts off the clients of a server that it promotes.
         let is_so = async || {
-            self.ask::<InfoDict>(command).await.get::<String>(field).as_deref() == Some(value)
+            let info = self.try_words::<InfoDict>(&words).await;
+            info.is_ok_and(|info| info.get::<String>(field).as_deref() == Some(value))
         };
         eventually(PATIENCE, &format!("{field}:{value}"), is_so).await;
+    }
+
+    /// Waits until this replica has all that `primary` has now. A link that is up may not be
+    /// streaming yet.
+    pub(crate) async fn catches_up_with(&self, primary: &Self) {
+        let offset = async |server: &Self| {
+            server.ask::<InfoDict>("INFO").await.get::<u64>("master_repl_offset").unwrap()
+        };
+        let goal = offset(primary).await;
+        eventually(PATIENCE, "the replica catches up", async || offset(self).await >= goal).await;
     }
 
     /// Its keys in order, without the health probe's.
