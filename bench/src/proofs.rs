@@ -12,11 +12,11 @@ use crate::peers::{self, Hawk};
 use crate::report::Row;
 use crate::timing::{each, medians};
 
-const BATCH: usize = 5_000;
-const ROUNDS: usize = 61;
+const BATCH: usize = 1_000;
+const ROUNDS: usize = 301;
 
 /// Enough rounds to fill both replay caches.
-const ROUNDS_TO_FILL: usize = 211;
+const ROUNDS_TO_FILL: usize = 1_051;
 
 fn attest(verifier: &Verifier, addresses: &[IpAddr], route: &str) -> f64 {
     let proofs = proofs(addresses, route);

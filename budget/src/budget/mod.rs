@@ -52,25 +52,26 @@ impl Budget {
     }
 
     /// Counts one attempt, or refuses it. A refused attempt is not counted.
-    pub async fn charge<'a>(&self, subject: impl Into<Subject<'a>>) -> Result<Receipt, Refusal> {
-        self.charge_cost(subject, 1).await
+    #[inline]
+    pub fn charge<'a>(
+        &self,
+        subject: impl Into<Subject<'a>>,
+    ) -> impl Future<Output = Result<Receipt, Refusal>> {
+        self.charge_cost(subject, 1)
     }
 
     /// Counts `cost` attempts, all or none. More than ever passes at once is always refused.
+    #[inline]
     pub async fn charge_cost<'a>(
         &self,
         subject: impl Into<Subject<'a>>,
         cost: u32,
     ) -> Result<Receipt, Refusal> {
-        let subject = subject.into();
-        if self.store.is_some() && cost == 0 {
-            // Brings memory up to date, for the receipt's standing. A free charge never fails.
-            let _ = self.peek(subject).await;
+        match self.store {
+            None => self.local().charge_cost(subject, cost),
+            // Boxed, so that the common case moves a small future.
+            Some(_) => Box::pin(self.charge_in_store(subject.into(), cost)).await,
         }
-        if self.store.is_none() || self.ledger.is_free(subject, cost) {
-            return self.local().charge_cost(subject, cost);
-        }
-        self.charge_id(self.ledger.id_of(subject), cost).await
     }
 
     /// Where `subject` stands, without counting.
@@ -101,6 +102,17 @@ impl Budget {
             }
             _ => self.local().refund(receipt),
         }
+    }
+
+    async fn charge_in_store(&self, subject: Subject<'_>, cost: u32) -> Result<Receipt, Refusal> {
+        if cost == 0 {
+            // Brings memory up to date, for the receipt's standing. A free charge never fails.
+            let _ = self.peek(subject).await;
+        }
+        if self.ledger.is_free(subject, cost) {
+            return self.local().charge_cost(subject, cost);
+        }
+        self.charge_id(self.ledger.id_of(subject), cost).await
     }
 
     pub(crate) async fn charge_id(&self, id: CounterId, cost: u32) -> Result<Receipt, Refusal> {

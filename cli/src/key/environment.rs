@@ -60,26 +60,25 @@ impl Environment {
         let mut keys: Vec<_> = values(KEY_VARIABLE).collect();
         let all_read = keys.len() >= key_lines.len();
         keys.dedup();
-        let problem = match keys[..] {
-            _ if !all_read => {
-                "cannot be read: quote a value with spaces, and close every quote above it"
-            }
-            [] => {
-                return self.problems.extend(
-                    lines()
-                        .find(is_misnamed_key)
-                        .map(|(name, _)| format!("{name} would be ignored: write {KEY_VARIABLE}")),
-                );
-            }
-            [""] if key_lines.iter().any(|(_, line)| line.contains('$')) => {
-                "refers to a variable that is not set"
-            }
-            [text] if self.names_key_file && !text.is_empty() => {
-                return self.take_keys(Err(KeyError::BothVariables));
-            }
-            [text] => return self.take_keys(Key::parse_list(text)),
-            _ => "is set more than once, and loaders differ on which wins: keep one",
-        };
+        let problem =
+            match keys[..] {
+                _ if !all_read => {
+                    "cannot be read: quote a value with spaces, and close every quote above it"
+                }
+                [] => {
+                    return self.problems.extend(lines().find(is_misnamed_key).map(|(name, _)| {
+                        format!("{name} would be ignored: write {KEY_VARIABLE}")
+                    }));
+                }
+                [""] if key_lines.iter().any(|(_, line)| line.contains('$')) => {
+                    "refers to a variable that is not set"
+                }
+                [text] if self.names_key_file && !text.is_empty() => {
+                    return self.take_keys(Err(KeyError::BothVariables));
+                }
+                [text] => return self.take_keys(Key::parse_list(text)),
+                _ => "is set more than once, and loaders differ on which wins: keep one",
+            };
         self.problems.push(format!("{KEY_VARIABLE} {problem}"));
     }
 

@@ -1,8 +1,7 @@
 //! Redis and Valkey servers on free loopback ports.
 
-use std::path::PathBuf;
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
 use futures_util::future::join_all;
 use harmony_tests::{Process, eventually, free_port};
@@ -21,11 +20,11 @@ pub(crate) struct Server {
 impl Server {
     /// `settings` are lines of its configuration file.
     pub(crate) async fn redis(settings: &str) -> Self {
-        Self::start(redis_server(), free_port(), settings, &[]).await
+        Self::start("redis-server", free_port(), settings, &[]).await
     }
 
     pub(crate) async fn valkey(settings: &str) -> Self {
-        Self::start("valkey-server".into(), free_port(), settings, &[]).await
+        Self::start("valkey-server", free_port(), settings, &[]).await
     }
 
     /// Not running until [`Server::restart`].
@@ -35,7 +34,7 @@ impl Server {
         server
     }
 
-    async fn start(program: PathBuf, port: u16, settings: &str, arguments: &[&str]) -> Self {
+    async fn start(program: &str, port: u16, settings: &str, arguments: &[&str]) -> Self {
         let directory = TempDir::new().unwrap();
         let common = "bind 127.0.0.1\nsave \"\"\nrepl-diskless-sync-delay 0";
         let common = if arguments.is_empty() { common } else { "bind 127.0.0.1" };
@@ -120,17 +119,6 @@ impl Server {
     }
 }
 
-/// Valkey's packages install a `redis-server` too, which may come first in the path.
-fn redis_server() -> PathBuf {
-    let is_redis = |program: &PathBuf| {
-        let version = Command::new(program).arg("--version").output();
-        version.is_ok_and(|version| version.stdout.starts_with(b"Redis"))
-    };
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut programs = env::split_paths(&path).map(|directory| directory.join("redis-server"));
-    programs.find(is_redis).expect("Redis's own redis-server: scripts/test installs it")
-}
-
 pub(crate) struct Cluster {
     pub(crate) nodes: Vec<Server>,
     settings: String,
@@ -209,7 +197,7 @@ impl Sentinels {
              sentinel failover-timeout main 3000\n{settings}",
             count / 2 + 1
         );
-        let start = |_| Server::start(redis_server(), free_port(), &settings, &["--sentinel"]);
+        let start = |_| Server::start("redis-server", free_port(), &settings, &["--sentinel"]);
         Self(join_all((0..count).map(start)).await)
     }
 
