@@ -21,6 +21,8 @@ use harmony_budget::Policy;
 use harmony_proof::KEY_VARIABLE;
 use harmony_proof::support::may_hold_key;
 use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 /// Signs and verifies visitors' addresses between a BFF and its backend.
 ///
@@ -69,8 +71,10 @@ fn main() -> ExitCode {
     let level = if matches!(command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
-        .with_max_level(level)
         .with_target(false)
+        .finish()
+        // It warns at every reconnection, where the store warns once per outage.
+        .with(Targets::new().with_default(level).with_target("redis", LevelFilter::OFF))
         .init();
     let out = &mut io::stdout();
     let outcome = match command {

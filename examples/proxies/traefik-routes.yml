@@ -14,8 +14,9 @@ http:
         address: http://127.0.0.1:8787/check
         trustForwardHeader: true
         maxResponseBodySize: 4096
-        # Drops the proof and the visitor's own headers, however spelt, then copies ours.
-        authResponseHeadersRegex: (?i)^x.harmony.(bff.)?visitor
+        # Drops the proof and the visitor's own headers, however spelt, then copies ours. The
+        # last two would be passed on from anyone, and a BFF behind Traefik might believe them.
+        authResponseHeadersRegex: (?i)^(x.harmony.(bff.)?visitor|cf-connecting-ip$|forwarded$)
 
   routers:
     application:

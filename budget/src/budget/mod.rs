@@ -105,12 +105,10 @@ impl Budget {
     }
 
     async fn charge_in_store(&self, subject: Subject<'_>, cost: u32) -> Result<Receipt, Refusal> {
-        if cost == 0 {
-            // Brings memory up to date, for the receipt's standing. A free charge never fails.
-            let _ = self.peek(subject).await;
-        }
         if self.ledger.is_free(subject, cost) {
-            return self.local().charge_cost(subject, cost);
+            // A free charge never fails.
+            let standing = self.peek(subject).await.unwrap_or_else(|_| self.local().peek(subject));
+            return Ok(self.ledger.free_receipt(self.ledger.id_of(subject), standing));
         }
         self.charge_id(self.ledger.id_of(subject), cost).await
     }
@@ -143,10 +141,14 @@ impl Budget {
             return if refuses { Err(Refusal::store_unavailable(name)) } else { Ok(None) };
         };
         // Memory follows the store, so that an outage does not hand everyone a fresh budget.
-        // If the table is full the store's answer stands all the same.
+        // Only giving back may lower it: answers arrive in any order, and memory may have
+        // counted on alone. If the table is full the store's answer stands all the same.
         let now = self.ledger.clock.coarse_ms();
         let counter = Counter::new(now + answer.left_ms, answer.amount);
-        let _ = self.ledger.update(id, now, |_| Some(counter));
+        let gives_back = matches!(operation, Operation::Refund { .. } | Operation::Reset);
+        let _ = self.ledger.update(id, now, |known| {
+            (gives_back || quota.level(counter, now) >= quota.level(known, now)).then_some(counter)
+        });
         Ok(Some((answer, Standing { quota, counter, now })))
     }
 }

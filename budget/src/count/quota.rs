@@ -144,7 +144,7 @@ impl Quota {
 
     /// How full a counter is: attempts for a window, drops for a bucket.
     #[inline]
-    fn level(&self, counter: Counter, now: u64) -> u64 {
+    pub(crate) fn level(&self, counter: Counter, now: u64) -> u64 {
         if self.is_leaky() {
             let drops = counter.ends().saturating_sub(now) * u64::from(self.rate);
             drops.saturating_sub(counter.amount())

@@ -112,7 +112,7 @@ impl Link {
         };
         let mut connection = open(&client).await?;
         let misnamed = |cure| Err((ErrorKind::InvalidClientConfig, cure).into());
-        match mode(&mut connection).await.as_deref() {
+        match mode(&mut connection).await?.as_deref() {
             Some("cluster") => {}
             Some("sentinel") => return misnamed("this is a sentinel: add `sentinel` to the URL"),
             _ if target.seeds == [seed.clone()] => {
@@ -140,9 +140,18 @@ async fn open(client: &Client) -> RedisResult<MultiplexedConnection> {
 }
 
 /// Asks with `HELLO`, which no access rule can forbid. A proxy may not know the command.
-async fn mode(connection: &mut MultiplexedConnection) -> Option<String> {
+async fn mode(connection: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
     let hello = redis::cmd("HELLO").query_async::<HashMap<String, Value>>(connection).await;
-    redis::from_redis_value(hello.ok()?.remove("mode")?).ok()
+    let hello = match hello {
+        Err(unknown) if unknown.code() == Some("ERR") => return Ok(None),
+        hello => hello?,
+    };
+    let text = |name| redis::from_redis_value_ref::<String>(hello.get(name)?).ok();
+    // The script needs `PEXPIRETIME`. Servers before 6 have no `HELLO`, and fail the probe.
+    if text("version").is_some_and(|version| version.starts_with("6.")) {
+        return Err((ErrorKind::InvalidClientConfig, "this is Redis 6: upgrade to 7").into());
+    }
+    Ok(text("mode"))
 }
 
 fn sentinels(target: &Target, name: &str) -> RedisResult<SentinelClient> {

@@ -151,7 +151,18 @@ async fn the_request_that_was_judged_is_the_one_delivered(proxy: Proxy) {
 async fn the_edge_role_limits_and_nothing_passes_unjudged(proxy: Proxy) {
     let tiny = "[budgets.tiny]\nlimit = 1\nper = '15m'\ncapacity = 1\nroutes = ['POST /tiny']";
     let mut site = Site::with_edge_role(proxy, tiny).await;
-    let login = |from| site.post(from, LOGIN).header("x-harmony-visitor-source", "attested");
+    // A BFF stands behind the edge, and would sign whichever of these it believed.
+    let claims = [
+        "x-harmony-visitor-address",
+        "x-forwarded-for",
+        "cf-connecting-ip",
+        "x-real-ip",
+        "forwarded",
+    ];
+    let login = |from| {
+        let request = site.post(from, LOGIN).header("x-harmony-visitor-source", "attested");
+        claims.iter().fold(request, |request, &name| request.header(name, site::SPOOFED))
+    };
 
     for _ in 0..LOGIN_LIMIT {
         assert_eq!(seen(login("127.0.0.2")).await, ["x-harmony-visitor-address: 127.0.0.2"]);

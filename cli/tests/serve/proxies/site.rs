@@ -23,6 +23,9 @@ use crate::service::{KEY, PATIENCE, Service};
 /// Stands in for the examples' 192.0.2.10.
 pub(super) const LOAD_BALANCER: &str = "127.0.0.10";
 
+/// An address that a visitor claims. The application reports any header that holds it.
+pub(super) const SPOOFED: &str = "198.51.100.166";
+
 /// The example is part of an `http` block. This is the rest, kept inside the test's folder.
 const NGINX_MAIN: &str = "daemon off; master_process off; pid nginx.pid; error_log stderr warn;
     events {}
@@ -145,7 +148,9 @@ async fn echo(State(calls): State<Arc<AtomicUsize>>, request: Request) -> Respon
     if request.uri().query() == Some("hand-over") {
         return [("x-accel-redirect", "/handed-over")].into_response();
     }
-    let ours = request.headers().iter().filter(|(name, _)| name.as_str().contains("harmony"));
+    let ours = request.headers().iter().filter(|(name, value)| {
+        name.as_str().contains("harmony") || value.to_str().unwrap().contains(SPOOFED)
+    });
     let mut lines: Vec<_> =
         ours.map(|(name, value)| format!("{name}: {}", value.to_str().unwrap())).collect();
     lines.sort();

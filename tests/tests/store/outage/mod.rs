@@ -5,6 +5,7 @@ mod load;
 
 use std::time::Instant;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use harmony_budget::{BudgetRule, Clock, Limiter, Policy, StoreRule};
 use harmony_tests::{eventually, free_port};
@@ -168,4 +169,38 @@ async fn the_last_handle_closes_the_connection() {
     assert!(is_connected().await);
     drop(budget);
     eventually(PATIENCE, "it hangs up", async || !is_connected().await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run scripts/test"]
+async fn answers_taken_in_any_order_leave_a_spent_budget_spent() {
+    let mut server = Server::redis("").await;
+    let budget = login(StoreRule::new(&server.url(), "test").timeout(PATIENCE));
+    let visitor = newcomer();
+    // Frozen, so that all eight are sent before any is answered.
+    shared_within(PATIENCE, &budget, &budget).await;
+    server.freeze();
+    let mut charges = [(); 8].map(|()| Box::pin(budget.charge(visitor)));
+    assert!(charges.iter_mut().all(|charge| charge.now_or_never().is_none()));
+    server.thaw();
+    for charge in charges.into_iter().rev() {
+        charge.await.unwrap();
+    }
+    server.kill();
+    assert_eq!(admitted(&budget, visitor, 8).await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run scripts/test"]
+async fn a_store_that_comes_and_goes_refills_no_budget_in_memory() {
+    let server = Server::redis("").await;
+    let store = || StoreRule::new(&server.url(), "test").timeout(PATIENCE);
+    let (here, there, visitor) = (login(store()), login(store()), newcomer());
+    for (in_memory, in_the_store) in [(8, 1), (0, 1)] {
+        server.run("CONFIG SET maxmemory 1").await;
+        assert_eq!(admitted(&here, visitor, 10).await, in_memory);
+        server.run("CONFIG SET maxmemory 0").await;
+        shared_within(PATIENCE, &here, &there).await;
+        assert_eq!(admitted(&here, visitor, 1).await, in_the_store);
+    }
 }
