@@ -21,7 +21,7 @@ pub struct Budget {
 #[napi]
 impl Budget {
     /// Counts `cost` attempts, all or none.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn charge<'env>(
         &self,
         env: &'env Env,
@@ -43,7 +43,7 @@ impl Budget {
     }
 
     /// Where a subject stands, without counting.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn peek<'env>(
         &self,
         env: &'env Env,
@@ -60,7 +60,7 @@ impl Budget {
     }
 
     /// Gives a subject its whole budget back.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn reset<'env>(
         &self,
         env: &'env Env,
@@ -86,13 +86,13 @@ pub struct Receipt {
 #[napi]
 impl Receipt {
     /// Where the subject stood just after the charge.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn standing(&self) -> Standing {
         self.standing.into()
     }
 
     /// Undoes the charge, and says whether it did.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn refund<'env>(&mut self, env: &'env Env) -> Result<Eventually<'env, bool>> {
         let Some(receipt) = self.unspent.take() else {
             return Ok(Either::A(false));

@@ -2,12 +2,15 @@
 //!
 //! It only converts values. Refusals are returned, not thrown; a thrown error is a mistake in
 //! configuration or arguments. Every export catches panics, which would otherwise abort Node.
+//! Each is `strict` too: otherwise an argument of the wrong type, which may hold a key or an
+//! email, is quoted in the error.
 
 pub mod budget;
 pub mod keys;
 pub mod limiter;
 mod mailbox;
 mod policy;
+pub mod proxy;
 pub mod refusal;
 mod request;
 pub mod signer;
@@ -26,7 +29,7 @@ use tracing_subscriber::prelude::*;
 
 /// Sends warnings to standard error. Some come from background threads, which cannot call
 /// JavaScript.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, strict)]
 pub fn start_logging() {
     let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
     // `redis` warns at every reconnection, where the store warns once per outage.

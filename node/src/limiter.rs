@@ -24,7 +24,7 @@ pub struct Limiter(pub(crate) harmony_budget::Limiter);
 #[napi]
 impl Limiter {
     /// `policy` is the path of a TOML file, or else JSON text.
-    #[napi(constructor, catch_unwind)]
+    #[napi(constructor, catch_unwind, strict)]
     pub fn new(
         policy: String,
         is_file: bool,
@@ -42,28 +42,34 @@ impl Limiter {
     }
 
     /// The budget of that name.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn budget(&self, name: String) -> Result<Budget> {
         Ok(Budget { budget: self.0.budget(&name).map_err(error)?, limiter: self.0.clone() })
     }
 
     /// The caller's address by the policy's `[address]` table. No peer is a Unix socket.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn address(&self, peer: Option<String>, raw_headers: Vec<String>) -> Option<String> {
         let peer = request::peer(peer.as_deref())?;
         self.0.address(peer, &request::headers(&raw_headers)).map(|address| address.to_string())
     }
 
     /// The budgets of a request that goes by all these paths, in the order charged.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn budgets_of(&self, method: String, path: String, aliases: Vec<String>) -> Vec<String> {
         let bill = self.0.bill(&method, &path);
         let bill = aliases.iter().fold(bill, |bill, alias| bill.and(&method, alias));
         bill.names().map(Into::into).collect()
     }
 
+    /// The budgets of a request that no route names: the default one, or any for `* /{*rest}`.
+    #[napi(catch_unwind, strict)]
+    pub fn default_budgets(&self) -> Vec<String> {
+        self.0.bill("-", &"/-".repeat(64)).names().map(Into::into).collect()
+    }
+
     /// Charges every budget that the request matches.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn admit<'env>(
         &self,
         env: &'env Env,
@@ -81,7 +87,7 @@ impl Limiter {
     }
 
     /// Charges the budget of that name, whatever the route.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn admit_to<'env>(
         &self,
         env: &'env Env,
@@ -100,7 +106,7 @@ impl Limiter {
 
     /// [`Limiter::admit`] through a mailbox, unless the policy has a store. The function says
     /// whether a budget matched, and if so leaves the ticket in the mailbox.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn admit_from<'env>(
         &self,
         env: &'env Env,

@@ -1,4 +1,5 @@
-//! Arguments through a shared buffer, for the two calls that every request makes.
+//! Arguments through a shared buffer, for `Limiter.admit` and `Signer.proof`. The SvelteKit hooks
+//! sign this way, but admit through the ordinary methods, budget by budget.
 //!
 //! Node takes longer to pass a few strings to a method than the core takes to admit and sign. So
 //! `lib/mailbox.ts` writes short ASCII text here and calls a plain function; anything else goes

@@ -27,7 +27,7 @@ pub struct Reply {
 #[napi]
 impl Refusal {
     /// Code, status, budget, seconds to wait, and a line for logs.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn facts(&self) -> (&str, u16, &str, Option<f64>, String) {
         let refusal = &self.refusal;
         let wait = refusal.retry_after().map(|wait| wait.as_secs_f64());
@@ -35,7 +35,7 @@ impl Refusal {
     }
 
     /// The response, given an `Accept-Language` value.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn reply(&self, accept_language: String) -> Reply {
         let language = Language::preferred(&accept_language);
         let language = language.map(|language| HeaderValue::from_static(language.tag()));

@@ -47,7 +47,7 @@ pub(crate) fn path(target: &str) -> &str {
 
 /// Servers that route on `new URL(request.url, base)` read `//x/login` as `/login` on host `x`.
 /// This is their reading of a target that may name a host.
-pub(crate) fn path_after_host(target: &str) -> Option<String> {
+fn path_after_host(target: &str) -> Option<String> {
     if target.starts_with('/') && !matches!(target.as_bytes().get(1), Some(b'/' | b'\\')) {
         return None;
     }

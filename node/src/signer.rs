@@ -20,13 +20,13 @@ pub struct Signer(harmony_signer::Signer);
 #[napi]
 impl Signer {
     /// Signs with the first of `keys`.
-    #[napi(constructor, catch_unwind)]
+    #[napi(constructor, catch_unwind, strict)]
     pub fn new(keys: &Keys, clock: Option<&ManualClock>) -> Self {
         Self(harmony_signer::Signer::new(keys.0.clone()).clock(ManualClock::or_system(clock)))
     }
 
     /// The header's value for one call, if one can be made.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn proof(
         &self,
         env: &Env,
@@ -38,7 +38,7 @@ impl Signer {
     }
 
     /// [`Signer::proof`] through a mailbox.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn proof_from<'env>(
         &self,
         env: &'env Env,
@@ -76,7 +76,7 @@ pub struct Destination(harmony_signer::Destination);
 #[napi]
 impl Destination {
     /// The backend at `base`.
-    #[napi(constructor, catch_unwind)]
+    #[napi(constructor, catch_unwind, strict)]
     pub fn new(base: String, attest: Vec<String>, allow_public_http: bool) -> Result<Self> {
         let destination = match allow_public_http {
             true => harmony_signer::Destination::danger_allow_public_http(&base),
@@ -92,13 +92,13 @@ impl Destination {
     }
 
     /// Whether a call goes to this backend's origin and to an attested route.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn wants_proof(&self, method: String, url: String) -> bool {
         Url::parse(&url).is_ok_and(|url| self.0.wants_proof(&method, &url))
     }
 
     /// The URL of a path, which may have a query.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn url(&self, path: String) -> String {
         self.0.url(&path).into()
     }

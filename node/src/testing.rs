@@ -17,7 +17,7 @@ pub struct ManualClock(harmony_proof::ManualClock);
 #[napi]
 impl ManualClock {
     /// A clock standing at this Unix time.
-    #[napi(constructor, catch_unwind)]
+    #[napi(constructor, catch_unwind, strict)]
     pub fn new(unix_ms: i64) -> Self {
         let clock = Self(harmony_proof::ManualClock::new());
         clock.set_wall(unix_ms);
@@ -25,14 +25,14 @@ impl ManualClock {
     }
 
     /// Lets time pass.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn advance(&self, milliseconds: f64) -> Result<()> {
         self.0.advance(Duration::from_millis(whole_number("the time", milliseconds)?.into()));
         Ok(())
     }
 
     /// Sets wall time alone.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn set_wall(&self, unix_ms: i64) {
         self.0.step_wall(Timestamp(unix_ms).since(self.0.clock().wall()));
     }
@@ -43,7 +43,7 @@ impl ManualClock {
 }
 
 /// A proof with every field chosen.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, strict)]
 pub fn sign_exactly(
     keys: &Keys,
     address: String,

@@ -15,14 +15,14 @@ use crate::{error, request};
 pub type Ticket = [i32; 8];
 
 /// The ticket of a visitor whom some other limiter admitted.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, strict)]
 pub fn vouch_for(address: String) -> Result<Ticket> {
     let address = request::address(&address).ok_or_else(|| error("this is not an IP address"))?;
     Ok(of(&Admitted::vouched_for_by_own_limiter(address)))
 }
 
 /// A ticket's address, in canonical form.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, strict)]
 pub fn address_in(ticket: Vec<i32>) -> Option<String> {
     address(&ticket).map(|address| address.to_string())
 }

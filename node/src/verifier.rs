@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use harmony_budget::{Caller, Peer};
+use harmony_budget::Peer;
 use http::Request;
 use http::request::Parts;
 use http::uri::PathAndQuery;
@@ -25,7 +25,7 @@ pub type Finding = (Option<String>, Option<(&'static str, String)>);
 #[napi]
 impl Verifier {
     /// Accepts proofs signed with any of `keys`.
-    #[napi(constructor, catch_unwind)]
+    #[napi(constructor, catch_unwind, strict)]
     pub fn new(
         keys: &Keys,
         limiter: &Limiter,
@@ -43,7 +43,7 @@ impl Verifier {
     }
 
     /// Verifies a proof header, given as one value per line, and charges nothing.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn attest<'env>(
         &self,
         env: &'env Env,
@@ -61,7 +61,7 @@ impl Verifier {
     }
 
     /// Verifies a request and charges its budgets. No peer is a Unix socket.
-    #[napi(catch_unwind)]
+    #[napi(catch_unwind, strict)]
     pub fn verify<'env>(
         &self,
         env: &'env Env,
@@ -81,14 +81,11 @@ impl Verifier {
         }
         let verifier = self.0.clone();
         run(env, verifier.limiter().is_shared(), async move {
-            let (limiter, verdict) = (verifier.limiter(), verifier.verify(&mut head).await);
-            let (visitor, mut admission) = (verdict.visitor.as_ref(), verdict.admission);
+            let limiter = verifier.limiter();
+            let bill = request::bill(limiter, &method, &target);
+            let verdict = verifier.verify_billed(&mut head, bill).await;
+            let (visitor, admission) = (verdict.visitor.as_ref(), verdict.admission);
             let address = visitor.map(|visitor| visitor.address());
-            if let (Ok(first), Some(path)) = (&admission, request::path_after_host(&target)) {
-                let caller = Caller::new(address).account(head.extensions.get());
-                let second = limiter.bill(&method, &path).charge(caller.may_be_exempt(false)).await;
-                admission = second.map(|second| second.or(first.clone()));
-            }
             let reason = visitor.and_then(|visitor| visitor.reason());
             let reason = reason.map(|reason| (reason.code(), reason.to_string()));
             ((address.map(|address| address.to_string()), reason), outcome(admission, limiter))
@@ -96,7 +93,8 @@ impl Verifier {
     }
 }
 
-/// Node accepts characters in a path that `http` does not. Escaped, they still match budgets.
+/// Node accepts characters in a path that `http` does not. The proof is checked against
+/// their escaped form.
 fn head(method: &str, path: &str) -> Result<Parts> {
     const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'%');
     let path = path.parse::<PathAndQuery>().or_else(|_| {

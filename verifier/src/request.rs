@@ -53,12 +53,18 @@ impl Verifier {
     ///
     /// The [`Peer`] and any [`Account`] come from the request's extensions.
     pub async fn verify(&self, request: &mut Parts) -> Verdict {
-        self.verify_in(request, self.limiter().is_shared()).await
+        self.verify_in(request, self.bill(request), self.limiter().is_shared()).await
     }
 
     /// [`Verifier::verify`] in this process's memory alone, without a runtime.
     pub fn verify_local(&self, request: &mut Parts) -> Verdict {
-        at_once(self.verify_in(request, false))
+        at_once(self.verify_in(request, self.bill(request), false))
+    }
+
+    /// [`Verifier::verify`] for a server that may read the path in more ways than `http` does.
+    #[doc(hidden)]
+    pub async fn verify_billed(&self, request: &mut Parts, bill: Bill<'_>) -> Verdict {
+        self.verify_in(request, bill, self.limiter().is_shared()).await
     }
 
     /// [`Verifier::verify`] for a request that a proxy describes, as in forward auth. `path` is
@@ -75,10 +81,13 @@ impl Verifier {
         self.judge(request, self.limiter().bill(method, path), self.limiter().is_shared()).await
     }
 
-    async fn verify_in(&self, request: &mut Parts, shared: bool) -> Verdict {
-        let incoming = Incoming::of(request);
-        let bill = self.limiter().bill(incoming.method, incoming.path);
-        let verdict = self.judge(incoming, bill, shared).await;
+    #[inline]
+    fn bill(&self, request: &Parts) -> Bill<'_> {
+        self.limiter().bill(request.method.as_str(), full_path(request))
+    }
+
+    async fn verify_in(&self, request: &mut Parts, bill: Bill<'_>, shared: bool) -> Verdict {
+        let verdict = self.judge(Incoming::of(request), bill, shared).await;
         request.headers.remove(HEADER);
         verdict
     }
