@@ -39,8 +39,13 @@ export class Admission {
 
   /** The `RateLimit` fields for the response. */
   get headers(): Record<string, string> {
-    const fields = Object.entries(this.standing ?? {});
-    return Object.fromEntries(fields.map(([name, count]) => [`ratelimit-${name}`, String(count)]));
+    const { standing } = this;
+    if (!standing) return {};
+    return {
+      'ratelimit-limit': String(standing.limit),
+      'ratelimit-remaining': String(standing.remaining),
+      'ratelimit-reset': String(standing.reset),
+    };
   }
 
   /** @internal */

@@ -2,6 +2,7 @@ import type { Admission } from './admission.js';
 import { configure } from './config-error.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
+import { checkOptions, isText } from './options.js';
 import { HEADER, Signer, type SignerOptions } from './signer.js';
 
 export interface BackendOptions extends SignerOptions {
@@ -15,7 +16,15 @@ export interface BackendOptions extends SignerOptions {
   dangerAllowPublicHttp?: boolean;
 }
 
+const TIMEOUT_MS = 10_000;
+
 type Send = (request: Request) => Promise<Response>;
+
+/**
+ * A `Request` follows its signal only until it is collected, and `fetch` keeps a copy, not the
+ * one that it is given. So each body holds on to whatever passes an abort along to it.
+ */
+const abortChains = new WeakMap<object, unknown>();
 
 /** The one backend that proofs go to. */
 export class Backend {
@@ -26,9 +35,17 @@ export class Backend {
 
   /** Throws a `ConfigError`. */
   constructor(options: BackendOptions) {
-    const { url, attest, timeoutMs = 10_000, dangerAllowPublicHttp } = options;
     this.#destination = configure('cannot set up the backend', () => {
-      if (!Array.isArray(attest) || attest.length === 0) {
+      checkOptions(options, {
+        url: ['string', 'object'],
+        attest: 'object',
+        keys: 'object',
+        timeoutMs: 'number',
+        dangerAllowPublicHttp: 'boolean',
+        clock: 'object',
+      });
+      const { url, attest, timeoutMs = TIMEOUT_MS, dangerAllowPublicHttp } = options;
+      if (!Array.isArray(attest) || attest.length === 0 || !attest.every(isText)) {
         throw new TypeError("`attest` must list routes, as in ['POST /auth/login']");
       }
       if (!(timeoutMs >= 1 && timeoutMs < 2 ** 31)) {
@@ -36,9 +53,9 @@ export class Backend {
       }
       return new addon.Destination(String(url), attest, dangerAllowPublicHttp === true);
     });
-    this.#origin = new URL(url).origin;
-    this.#signer = new Signer(options);
-    this.#timeoutMs = timeoutMs;
+    this.#origin = new URL(options.url).origin;
+    this.#signer = new Signer({ keys: options.keys, clock: options.clock });
+    this.#timeoutMs = options.timeoutMs ?? TIMEOUT_MS;
   }
 
   /**
@@ -56,26 +73,38 @@ export class Backend {
     if (!isOurs && !request.headers.has(HEADER)) return send(request);
 
     // A copy, so that the caller's request never holds a proof that a retry could send again.
-    const headers = new Headers(request.headers);
-    headers.delete(HEADER);
-    if (!isOurs) return send(new Request(request, { headers }));
+    const copy = (init?: RequestInit): Request => {
+      const outgoing = new Request(request, init);
+      outgoing.headers.delete(HEADER);
+      return outgoing;
+    };
+    if (!isOurs) {
+      const outgoing = copy();
+      return keepAbortable(await send(outgoing), [request, outgoing]);
+    }
 
+    const deadline = new AbortController();
+    const signal = AbortSignal.any([request.signal, deadline.signal]);
+    // fetch would carry the proof on to wherever a redirect points.
+    const outgoing = copy({ redirect: request.redirect === 'error' ? 'error' : 'manual', signal });
     if (admission && this.#destination.wantsProof(request.method, request.url)) {
       const proof = this.#signer.proof(admission, request.method, url.pathname);
-      if (proof !== undefined) headers.set(HEADER, proof);
+      if (proof !== undefined) outgoing.headers.set(HEADER, proof);
     }
-    // fetch would carry the proof on to wherever a redirect points.
-    const redirect = request.redirect === 'error' ? 'error' : 'manual';
-    const deadline = new AbortController();
     const timer = setTimeout(() => {
       const problem = `the backend did not answer within ${this.#timeoutMs} ms`;
       deadline.abort(new DOMException(problem, 'TimeoutError'));
     }, this.#timeoutMs);
     try {
-      const signal = AbortSignal.any([request.signal, deadline.signal]);
-      return await send(new Request(request, { headers, redirect, signal }));
+      return keepAbortable(await send(outgoing), [request, signal, outgoing]);
     } finally {
       clearTimeout(timer);
     }
   }
+}
+
+/** Naming `chain` after the `await` is also what holds it until the response begins. */
+function keepAbortable(response: Response, chain: object[]): Response {
+  if (response.body) abortChains.set(response.body, chain);
+  return response;
 }

@@ -1,3 +1,4 @@
+export type { AccountId } from './account.js';
 export { Admission, type Standing } from './admission.js';
 export { Backend, type BackendOptions } from './backend.js';
 export type { Budget, Receipt, Subject } from './budget.js';

@@ -1,4 +1,4 @@
-import { fileURLToPath } from 'node:url';
+import { type AccountId, accountText } from './account.js';
 import { Admission } from './admission.js';
 import { Budget } from './budget.js';
 import { configure } from './config-error.js';
@@ -6,7 +6,8 @@ import { type Incoming, peerOf, targetOf } from './incoming.js';
 import { Mailbox } from './mailbox.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
-import { type Policy, toJson } from './policy.js';
+import { checkOptions } from './options.js';
+import { fileOf, type Policy, toJson } from './policy.js';
 import { Refusal } from './refusal.js';
 import type { ManualClock } from './testing.js';
 
@@ -21,8 +22,7 @@ export interface LimiterOptions {
 export interface Caller {
   /** The visitor's own address. Anything that is not an address is unknown. */
   address: string | null | undefined;
-  /** An id that your authentication has verified: each new one is a fresh budget. */
-  account?: string | null | undefined;
+  account?: AccountId;
 }
 
 /** A request whose visitor is already known. */
@@ -41,11 +41,15 @@ export class Limiter {
   readonly #admitFromMailbox: (() => boolean | native.Refusal) | null;
 
   /** Takes the path of a TOML file, or an object. Throws a `ConfigError`. */
-  constructor(policy: string | URL | Policy, { language = 'en', clock }: LimiterOptions = {}) {
+  constructor(policy: string | URL | Policy, options: LimiterOptions = {}) {
+    configure('cannot set up the limiter', () =>
+      checkOptions(options, { language: 'string', clock: 'object' }),
+    );
+    const { language = 'en', clock } = options;
     this.native = configure('cannot load the policy', () => {
-      const source = policy instanceof URL ? fileURLToPath(policy) : policy;
-      const isFile = typeof source === 'string';
-      return new addon.Limiter(isFile ? source : toJson(source), isFile, language, clock?.native);
+      const file = fileOf(policy);
+      const source = file ?? toJson(policy as Policy);
+      return new addon.Limiter(source, file !== undefined, language, clock?.native);
     });
     this.#admitFromMailbox = this.native.admitFrom(this.#mailbox.bytes);
   }
@@ -55,22 +59,23 @@ export class Limiter {
    * rejects with a `Refusal` if one says no.
    */
   async admit({ method, path, address, account }: Attempt): Promise<Admission | undefined> {
-    if (this.#admitFromMailbox && this.#mailbox.write(method, path, address, account ?? '')) {
+    const id = accountText(account);
+    if (this.#admitFromMailbox && this.#mailbox.write(method, path, address, id)) {
       const matched = Refusal.unless(this.#admitFromMailbox());
       return matched ? Admission.fromTicket(this.#mailbox.ticket) : undefined;
     }
-    return admissionOf(await this.native.admit(method, path, address, account));
+    return admissionOf(await this.native.admit(method, path, address, id));
   }
 
   /** As `admit`, with the address found by the policy's `[address]` table. Reads no body. */
-  async admitRequest(request: Incoming, account?: string | null): Promise<Admission | undefined> {
+  async admitRequest(request: Incoming, account?: AccountId): Promise<Admission | undefined> {
     const address = this.native.address(peerOf(request), request.rawHeaders);
     return this.admit({ method: request.method ?? '', path: targetOf(request), address, account });
   }
 
   /** As `admit`, for the budget of that name, whatever the route. */
   async admitTo(budget: string, { address, account }: Caller): Promise<Admission> {
-    const outcome = await this.native.admitTo(budget, address, account);
+    const outcome = await this.native.admitTo(budget, address, accountText(account));
     return Admission.fromTicket(Refusal.unless(outcome));
   }
 

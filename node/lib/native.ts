@@ -24,6 +24,7 @@ export interface Limiter {
   budget(name: string): Budget;
   address(peer: Optional, rawHeaders: string[]): string | null;
   budgetsOf(method: string, path: string, aliases: string[]): string[];
+  defaultBudgets(): string[];
   admit(method: string, target: string, address: Optional, account: Optional): Eventually<Outcome>;
   admitTo(budget: string, address: Optional, account: Optional): Eventually<Ticket | Refusal>;
   admitFrom(mailbox: Buffer): (() => boolean | Refusal) | null;
@@ -95,6 +96,7 @@ interface Addon {
   ): string;
   vouchFor(address: string): Ticket;
   addressIn(ticket: Ticket): string | null;
+  isUnnamedProxy(address: string, forwarded: string): boolean;
   startLogging(): void;
 }
 

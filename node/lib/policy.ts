@@ -1,3 +1,5 @@
+import { fileURLToPath } from 'node:url';
+
 /** A policy as an object, with the keys of the TOML file. */
 export interface Policy {
   address?: AddressRule;
@@ -37,6 +39,16 @@ export interface StoreRule {
   prefix: string;
   timeout?: string;
   when_down?: 'local' | 'refuse';
+}
+
+/** @internal Undefined for an object. Errors quote a path, so a policy's text must not be one. */
+export function fileOf(policy: string | URL | Policy): string | undefined {
+  if (policy instanceof URL) return fileURLToPath(policy);
+  if (typeof policy !== 'string') return undefined;
+  if (/\n|:\/\//.test(policy)) {
+    throw new TypeError("this text is not a path: give a TOML file's path, or an object");
+  }
+  return policy;
 }
 
 /** @internal JSON would turn `NaN` into null, and so silently drop the setting. */

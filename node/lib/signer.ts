@@ -1,8 +1,10 @@
 import { Admission } from './admission.js';
+import { configure } from './config-error.js';
 import { type Keys, nativeKeys } from './keys.js';
 import { Mailbox } from './mailbox.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
+import { checkOptions } from './options.js';
 import type { ManualClock } from './testing.js';
 
 /** The header that carries a proof. */
@@ -24,7 +26,12 @@ export class Signer {
   readonly #mailbox = new Mailbox();
   readonly #proofFromMailbox: () => string | null;
 
-  constructor({ keys, clock }: SignerOptions = {}) {
+  /** Throws a `ConfigError`. */
+  constructor(options: SignerOptions = {}) {
+    configure('cannot set up the signer', () =>
+      checkOptions(options, { keys: 'object', clock: 'object' }),
+    );
+    const { keys, clock } = options;
     this.#native = new addon.Signer(nativeKeys(keys), clock?.native);
     this.#proofFromMailbox = this.#native.proofFrom(this.#mailbox.bytes);
   }

@@ -1,3 +1,4 @@
+import { type AccountId, accountText } from './account.js';
 import type { Admission } from './admission.js';
 import { configure } from './config-error.js';
 import { type Incoming, peerOf, targetOf } from './incoming.js';
@@ -5,6 +6,7 @@ import { type Keys, nativeKeys } from './keys.js';
 import { admissionOf, type Limiter } from './limiter.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
+import { checkOptions, isText } from './options.js';
 import { HEADER } from './signer.js';
 
 /** Why a proof was not accepted, in the order checked. */
@@ -58,22 +60,27 @@ export class Verifier {
 
   /** Reads the limiter's clock, and shares nonces through its store. Throws a `ConfigError`. */
   constructor(limiter: Limiter, options: VerifierOptions = {}) {
-    const { strippedPrefix = '', replayCapacity, strictStart = false } = options;
-    const keys = nativeKeys(options.keys);
-    this.#native = configure(
-      'cannot set up the verifier',
-      () => new addon.Verifier(keys, limiter.native, strippedPrefix, replayCapacity, strictStart),
-    );
+    this.#native = configure('cannot set up the verifier', () => {
+      checkOptions(options, {
+        keys: 'object',
+        strippedPrefix: 'string',
+        replayCapacity: 'number',
+        strictStart: 'boolean',
+      });
+      const { strippedPrefix = '', replayCapacity, strictStart = false } = options;
+      const keys = nativeKeys(options.keys);
+      return new addon.Verifier(keys, limiter.native, strippedPrefix, replayCapacity, strictStart);
+    });
   }
 
   /**
    * Takes the proof off `request`, verifies it, and charges the matching budgets to the visitor
    * or else to whoever connected. Rejects with a `Refusal`; a bad proof is never an error.
    */
-  async verify(request: Incoming, account?: string | null): Promise<Verdict> {
+  async verify(request: Incoming, account?: AccountId): Promise<Verdict> {
     const { method = '', rawHeaders } = request;
     const [target, peer] = [targetOf(request), peerOf(request)];
-    const pending = this.#native.verify(method, target, peer, rawHeaders, account);
+    const pending = this.#native.verify(method, target, peer, rawHeaders, accountText(account));
     removeProof(request);
     const [finding, outcome] = await pending;
     return { visitor: visitorOf(finding), admission: admissionOf(outcome) };
@@ -86,6 +93,9 @@ export class Verifier {
     path: string,
   ): Promise<Visitor> {
     const lines = typeof proof === 'string' ? [proof] : (proof ?? []);
+    if (!Array.isArray(lines) || !lines.every(isText)) {
+      throw new TypeError('a proof is a string, or a list of them');
+    }
     return visitorOf(await this.#native.attest(lines, method, path));
   }
 }

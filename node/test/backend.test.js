@@ -112,7 +112,8 @@ test('unsafe settings are refused at start', () => {
   assert.throws(() => backendAt(undefined), /must look like http/);
   assert.throws(() => backendAt('http://api', { attest: ['/login'] }), /is not a route/);
   assert.throws(() => backendAt('http://api', { attest: [] }), /must list routes/);
-  assert.throws(() => backendAt('http://api', { keys: KEY }), /takes Keys/);
+  assert.throws(() => backendAt('http://api', { keys: KEY }), /`keys` must be of type object/);
+  assert.throws(() => backendAt('http://api', { keys: [KEY] }), /takes Keys/);
 });
 
 test('keys are replaced in place, and never shown', () => {

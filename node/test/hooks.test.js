@@ -22,6 +22,25 @@ function eventFor(path, { id = path, headers, ...more } = {}) {
   return { url, request, route: { id }, params: {}, locals: {}, getClientAddress, ...more };
 }
 
+/** Whether a call to the backend, made for `event`, would carry a proof. */
+async function signs({ handleFetch }, event) {
+  const request = new Request('http://api/auth/login', { method: 'POST' });
+  const fetch = async ({ headers }) => Response.json(headers.has(HEADER));
+  return (await handleFetch({ event, request, fetch })).json();
+}
+
+/** Serves `path`. `ask` then makes a subrequest, and gives its status and whether it is signed. */
+async function visit(hooks, path) {
+  const event = eventFor(path);
+  await hooks.handle({ event, resolve: ok });
+  async function ask(path) {
+    const child = eventFor(path, { isSubRequest: true, getClientAddress: event.getClientAddress });
+    const { status } = await hooks.handle({ event: child, resolve: ok });
+    return `${status} ${(await signs(hooks, child)) ? 'signed' : 'unsigned'}`;
+  }
+  return { event, ask };
+}
+
 for (const [id, params, route] of [
   ['/[[lang=locale]]/(auth)/login', { lang: 'fr' }, '/login'],
   ['/[[lang]]/docs/[[version]]', { lang: 'fr', version: '2' }, '/docs/{version}'],
@@ -29,6 +48,8 @@ for (const [id, params, route] of [
   ['/files/[...path]/edit', { path: '' }, '/files/edit'],
   ['/users/[id]/ban', { id: 'a/b' }, '/users/{id}/ban'],
   ['/[x+2e]well-known/v[n=integer]', { n: '1' }, '/.well-known/v1'],
+  ['/[u+d83e][u+dd2a]', {}, '/%F0%9F%A4%AA'],
+  ['/[u+d83e]/x', {}, '/{half}/x'],
   ['/(home)', {}, '/'],
 ]) {
   test(`the route ${id} pays for ${route}`, async () => {
@@ -92,14 +113,92 @@ test('a proof goes only to the backend, and only for an admitted request', async
   assert.deepEqual(signed(other), [undefined, undefined, undefined]);
 });
 
-test('subrequests made at once share one refusal', async () => {
-  const { handle } = hooksFor();
-  await handle({ event: eventFor('/login'), resolve: ok });
-  const parent = eventFor('/unlimited');
-  await handle({ event: parent, resolve: ok });
-  const child = { isSubRequest: true, getClientAddress: parent.getClientAddress };
-  const ask = async () => (await handle({ event: eventFor('/login', child), resolve: ok })).status;
-  assert.deepEqual(await Promise.all([ask(), ask()]), [429, 429]);
+for (const parent of ['/unlimited', '/login']) {
+  test(`subrequests of ${parent} get no more attempts than the budget has`, async () => {
+    const { ask } = await visit(hooksFor({ limit: 2 }), parent);
+    assert.deepEqual(await Promise.all(Array(4).fill('/login').map(ask)), [
+      '200 signed',
+      '200 signed',
+      '429 unsigned',
+      '429 unsigned',
+    ]);
+  });
+}
+
+test('the default budget is paid once per visit', async () => {
+  const all = { limit: 5, per: '1h', default: true };
+  const login = { limit: 5, per: '1h', routes: ['POST /login'] };
+  for (const parent of ['/page', '/login']) {
+    const hooks = hooksFor({}, { policy: new Limiter({ budgets: { all, login } }) });
+    const { ask } = await visit(hooks, parent);
+    assert.deepEqual(await Promise.all(['/a', '/b', '/a'].map(ask)), Array(3).fill('200 signed'));
+    assert.equal((await hooks.limiter.budget('all').peek({ address: '203.0.113.7' })).remaining, 4);
+  }
+});
+
+test('nothing is signed once limit() has refused', async () => {
+  for (const subject of [undefined, { email: 'ada@example.org' }]) {
+    const hooks = hooksFor();
+    const { event, ask } = await visit(hooks, '/login');
+    await hooks.limit(event, 'emails', subject);
+    assert.equal(await signs(hooks, event), true);
+    await hooks.limit(event, 'emails', subject);
+    assert.deepEqual([await signs(hooks, event), await ask('/login')], [false, '200 unsigned']);
+  }
+});
+
+test('a later hook may replace the locals, or the request', async () => {
+  const hooks = hooksFor();
+  const { event } = await visit(hooks, '/login');
+  for (const change of [{ locals: { user: 'ada' } }, { request: event.request.clone() }]) {
+    assert.equal(await signs(hooks, { ...event, ...change }), true);
+    assert.equal(
+      await hooks.limit({ ...event, ...change }, 'emails', { other: Object.keys(change)[0] }),
+      undefined,
+    );
+  }
+});
+
+test('a numeric id is the account that its digits name', async () => {
+  const { handle } = hooksFor({ account_multiplier: 3 }, { account: ({ locals }) => locals.id });
+  const left = async (id) => {
+    const response = await handle({ event: eventFor('/login', { locals: { id } }), resolve: ok });
+    return response.headers.get('ratelimit-remaining');
+  };
+  assert.deepEqual([await left(0), await left(0n), await left('0')], ['2', '1', '0']);
+  for (const id of [NaN, 2 ** 53, {}]) await assert.rejects(left(id), /an account's id is/);
+});
+
+test('the application can name the language, and the default one', async () => {
+  const policy = { budgets: { login: { limit: 1, per: '7m', routes: ['POST /login'] } } };
+  const language = ({ locals }) => locals.language;
+  const { handle } = hooksFor({}, { policy, language, defaultLanguage: 'fr' });
+  const spoken = async (language) => {
+    const event = eventFor('/login', { locals: { language } });
+    return (await handle({ event, resolve: ok })).headers.get('content-language');
+  };
+  await spoken();
+  assert.deepEqual([await spoken('en'), await spoken('de'), await spoken()], ['en', 'fr', 'fr']);
+});
+
+test('a proxy taken for the visitor earns one warning', async (t) => {
+  const { mock } = t.mock.method(process, 'emitWarning', () => {});
+  const { handle } = hooksFor({ limit: 9 });
+  const send = (address, headers) =>
+    handle({
+      event: eventFor('/login', { headers, getClientAddress: () => address }),
+      resolve: ok,
+    });
+  await send('10.0.0.1');
+  await send('203.0.113.7', { 'x-forwarded-for': '198.51.100.1' });
+  await send('::ffff:10.0.0.1', { 'x-forwarded-for': '198.51.100.1, 10.0.0.1' });
+  await send('fd00::1', { 'x-real-ip': '10.0.0.2', forwarded: 'for="[fd00::1]:80";proto=http' });
+  assert.equal(mock.callCount(), 0);
+
+  await send('10.0.0.1', { 'x-forwarded-for': '10.0.0.12' });
+  assert.match(mock.calls[0].arguments[0], /10\.0\.0\.1, .*ADDRESS_HEADER/);
+  const response = await send('10.0.0.1', { 'x-forwarded-for': '203.0.113.8' });
+  assert.deepEqual([mock.callCount(), response.headers.get('ratelimit-remaining')], [1, '5']);
 });
 
 test("limit() counts every call, the route's own charge as the first", async () => {

@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
-import { execFile } from 'node:child_process';
 import { test } from 'node:test';
-import { promisify } from 'node:util';
 import { Keys, Limiter, Signer, Verifier } from 'harmony-visitor';
+import { runScript } from './support/script.js';
 import { freePort, KEY, start } from './support/servers.js';
 
 const attempt = { method: 'POST', path: '/login', address: '203.0.113.7' };
@@ -65,11 +64,7 @@ test('a process exits by itself, even after a worker was ended in mid-call', asy
     await new Promise((resolve) => worker.once('message', resolve));
     await worker.terminate();
     process.stdout.write(String((await peek()).remaining));`;
-  const { stdout, stderr } = await promisify(execFile)(
-    process.execPath,
-    ['--input-type=module', '--eval', script],
-    { timeout: 30_000, env: { ...process.env, HARMONY_BFF_VISITOR_KEY: '' } },
-  );
+  const { stdout, stderr } = await runScript(script, { HARMONY_BFF_VISITOR_KEY: '' });
   assert.equal(stdout, '8');
   assert.match(stderr, /no key is configured/);
 });

@@ -1,12 +1,15 @@
 // Only types come from SvelteKit: the application's copy is bundled, and ours would be another.
 import type { RequestEvent } from '@sveltejs/kit';
+import type { AccountId } from '../account.js';
 import { Backend, type BackendOptions } from '../backend.js';
 import type { Subject } from '../budget.js';
-import { ConfigError } from '../config-error.js';
+import { ConfigError, configure } from '../config-error.js';
 import { type Caller, Limiter } from '../limiter.js';
+import { checkOptions } from '../options.js';
 import type { Policy } from '../policy.js';
 import { Refusal, type RefusalData } from '../refusal.js';
 import { HEADER } from '../signer.js';
+import { addressOf } from './address.js';
 import { pathsOf } from './paths.js';
 import { lastingLimiter } from './reload.js';
 import { refuse, withCounts } from './respond.js';
@@ -14,12 +17,15 @@ import { Visit } from './visit.js';
 
 type Awaitable<T> = T | Promise<T>;
 
+/** SvelteKit's build runs the hooks' module too, in a worker that has this variable. */
+const IS_BUILD = Boolean(process.env.SVELTEKIT_FORK);
+
 export interface HarmonyOptions {
   /** The path of a TOML file, an object, or a limiter that you made. */
   policy: string | URL | Policy | Limiter;
   backend: BackendOptions;
   /** The id of the account that your authentication has verified, in an earlier `handle`. */
-  account?: (event: RequestEvent) => Awaitable<string | null | undefined>;
+  account?: (event: RequestEvent) => Awaitable<AccountId>;
   /** The page's language. The default is `params.lang`, or else the path's first segment. */
   language?: (event: RequestEvent) => string | null | undefined;
   /** When neither the page nor `Accept-Language` names French or English. The default is `'en'`. */
@@ -58,6 +64,7 @@ export interface Harmony {
 
 /** Makes the hooks for `src/hooks.server.js`. Throws a `ConfigError`. */
 export function harmony(options: HarmonyOptions): Harmony {
+  configure('cannot set up the hooks', () => check(options));
   refusePublicKey();
   let loaded: { limiter: Limiter; backend: Backend } | undefined;
   const load = (): { limiter: Limiter; backend: Backend } => {
@@ -68,21 +75,22 @@ export function harmony(options: HarmonyOptions): Harmony {
     };
     return loaded;
   };
-  // Mistakes stop the server at start. SvelteKit's build runs this module too, in a worker that
-  // has this variable, and there the settings of production may be missing.
-  if (!process.env.SVELTEKIT_FORK) load();
+  // Mistakes stop the server at start. A build may lack the settings of production.
+  if (!IS_BUILD) load();
 
-  // SvelteKit copies events freely. The copies of one share `locals`; a subrequest has its own,
-  // but the same `getClientAddress`, which the adapter makes anew for each visitor's request.
+  // SvelteKit copies events freely. The copies of one share `locals` and `request`, though a hook
+  // may replace either. A subrequest has its own, but the same `getClientAddress`, which the
+  // adapter makes anew for each visitor's request.
   const served = new WeakMap<object, { event: RequestEvent; visit: Visit }>();
   const parents = new WeakMap<object, Visit>();
+  const find = (event: RequestEvent) => served.get(event.locals) ?? served.get(event.request);
 
   function begin(event: RequestEvent): Visit {
     const parent = event.isSubRequest ? parents.get(event.getClientAddress) : undefined;
-    const visit = parent ?? new Visit(load().limiter);
-    parents.set(event.getClientAddress, visit);
-    served.set(event.locals, { event, visit });
-    return visit;
+    const current = { event, visit: new Visit(load().limiter, parent) };
+    if (!event.isSubRequest) parents.set(event.getClientAddress, current.visit);
+    served.set(event.locals, current).set(event.request, current);
+    return current.visit;
   }
 
   async function callerOf(event: RequestEvent): Promise<Caller> {
@@ -111,8 +119,7 @@ export function harmony(options: HarmonyOptions): Harmony {
         }
       } catch (refusal) {
         if (!(refusal instanceof Refusal)) throw refusal;
-        // A budget before this one may have let it in, but it is not to be signed for.
-        served.delete(event.locals);
+        visit.revoke();
         const response = refuse(event, refusal, languagesOf(event));
         return options.onRefusal?.({ event, refusal, response }) ?? response;
       }
@@ -122,11 +129,11 @@ export function harmony(options: HarmonyOptions): Harmony {
 
     async handleFetch({ event, request, fetch }) {
       if (!loaded && isPrerendering(event)) return fetch(request);
-      return load().backend.forward(request, served.get(event.locals)?.visit.admission, fetch);
+      return load().backend.forward(request, find(event)?.visit.admission, fetch);
     },
 
     async limit(given, budget, subject) {
-      const current = served.get(given.locals);
+      const current = find(given);
       if (!current) {
         if (isPrerendering(given)) return undefined;
         throw new ConfigError("limit() needs harmony's `handle` in src/hooks.server.js");
@@ -139,6 +146,7 @@ export function harmony(options: HarmonyOptions): Harmony {
         return undefined;
       } catch (refusal) {
         if (!(refusal instanceof Refusal)) throw refusal;
+        visit.revoke();
         return { ...refusal.data(languagesOf(event)), status: refusal.status };
       }
     },
@@ -155,7 +163,7 @@ function languageInPath({ params, url }: RequestEvent): string | undefined {
 
 /** A page that is being built has no visitor, and no query: SvelteKit makes reading it throw. */
 function isPrerendering(event: RequestEvent): boolean {
-  if (!process.env.SVELTEKIT_FORK) return false;
+  if (!IS_BUILD) return false;
   try {
     return typeof event.url.search !== 'string';
   } catch {
@@ -163,18 +171,17 @@ function isPrerendering(event: RequestEvent): boolean {
   }
 }
 
-let warnedOfAddress = false;
-
-function addressOf(event: RequestEvent): string | undefined {
-  try {
-    return event.getClientAddress();
-  } catch (cause) {
-    if (!warnedOfAddress) {
-      warnedOfAddress = true;
-      const cure = 'check ADDRESS_HEADER and XFF_DEPTH against your proxies';
-      process.emitWarning(`getClientAddress() failed (${String(cause)}): ${cure}`, 'Harmony');
-    }
-    return undefined;
+function check(options: HarmonyOptions): void {
+  checkOptions(options, {
+    policy: ['string', 'object'],
+    backend: 'object',
+    account: 'function',
+    language: 'function',
+    defaultLanguage: 'string',
+    onRefusal: 'function',
+  });
+  if (options.policy instanceof Limiter && options.defaultLanguage !== undefined) {
+    throw new TypeError('a Limiter has a language of its own: move `defaultLanguage` there');
   }
 }
 

@@ -3,20 +3,20 @@
 import type { RequestEvent } from '@sveltejs/kit';
 
 const GROUP = /^\([^)]+\)$/;
-/** `[[optional]]`, `[required]` or `[...rest]`, each with any `=matcher`; or `[x+2e]`, `[u+e9]`. */
-const BRACKETS = /\[(\[)?(\.\.\.)?([\w-]+)(?:=[\w-]+)?\]\]?|\[[ux]\+([\da-f-]+)\]/gi;
+/** `[[optional]]`, `[required]` or `[...rest]`, each with any `=matcher`; or a run of escapes. */
+const BRACKETS = /\[(\[)?(\.\.\.)?([\w-]+)(?:=[\w-]+)?\]\]?|((?:\[[ux]\+[\da-f-]+\])+)/gi;
 
 /** The path as sent, then its other names. */
 export function pathsOf(event: RequestEvent): [string, ...string[]] {
-  const sent = new URL(event.request.url);
+  const { method, url: sent } = event.request;
   // Here `url`, `route` and `params` are whatever the client put in a header.
-  if (event.isRemoteRequest) return [sent.pathname];
+  if (event.isRemoteRequest) return [new URL(sent).pathname];
 
   const { id } = event.route;
   const pages = [event.url.pathname, ...(id === null ? [] : routePaths(id, event.params))];
-  const action = event.request.method === 'POST' ? actionOf(sent) : undefined;
+  const action = method === 'POST' && sent.includes('?') ? actionOf(new URL(sent)) : undefined;
   const actions = action ? pages.map((page) => `${page.replace(/\/$/, '')}/${action}`) : [];
-  return [event.url.pathname, ...new Set([...pages.slice(1), ...actions])];
+  return [...new Set([...pages, ...actions])] as [string, ...string[]];
 }
 
 /**
@@ -24,6 +24,7 @@ export function pathsOf(event: RequestEvent): [string, ...string[]] {
  * and without each optional parameter.
  */
 function routePaths(id: string, params: Partial<Record<string, string>>): string[] {
+  if (!/[[(]/.test(id)) return [id];
   let paths = [''];
   for (const segment of id.split('/')) {
     if (GROUP.test(segment)) continue;
@@ -38,15 +39,19 @@ function routePaths(id: string, params: Partial<Record<string, string>>): string
 function fill(segment: string, params: Partial<Record<string, string>>, all: boolean): string {
   return segment.replace(
     BRACKETS,
-    (_: string, optional?: string, rest?: string, name: string = '', code?: string) => {
-      if (code) {
-        const points = code.split('-').map((point) => parseInt(point, 16));
-        return encodeURIComponent(String.fromCodePoint(...points));
-      }
+    (_: string, optional?: string, rest?: string, name: string = '', escapes?: string) => {
+      if (escapes) return spell(escapes);
       const value = optional && !all ? '' : encodeURIComponent(params[name] ?? '');
       return rest ? value.replaceAll('%2F', '/') : value;
     },
   );
+}
+
+/** Escapes such as `[x+2e]` and `[u+e9]`, read together: two may be the halves of one character. */
+function spell(escapes: string): string {
+  const points = (escapes.match(/[\da-f]+/gi) ?? []).map((point) => parseInt(point, 16));
+  // The trip through UTF-8 replaces a lone half, which `encodeURIComponent` would throw at.
+  return encodeURIComponent(Buffer.from(String.fromCodePoint(...points)).toString());
 }
 
 /** As SvelteKit finds it: the first query key that starts with a slash, once decoded. */

@@ -3,17 +3,17 @@
 import { readFileSync } from 'node:fs';
 import { configure } from '../config-error.js';
 import { Limiter } from '../limiter.js';
-import { type Policy, toJson } from '../policy.js';
+import { fileOf, type Policy, toJson } from '../policy.js';
 
 // Node loads this package itself, outside Vite's reach, so the map lasts as long as the process.
 const limiters = new Map<string, Limiter>();
 
 /** The limiter that this policy had before, or a new one if its content has changed. */
 export function lastingLimiter(policy: string | URL | Policy, language?: 'en' | 'fr'): Limiter {
-  const isFile = typeof policy === 'string' || policy instanceof URL;
-  const content = configure('cannot load the policy', () =>
-    isFile ? readFileSync(policy, 'utf8') : toJson(policy),
-  );
+  const content = configure('cannot load the policy', () => {
+    const file = fileOf(policy);
+    return file === undefined ? toJson(policy as Policy) : readFileSync(file, 'utf8');
+  });
   const key = `${language} ${content}`;
   const limiter = limiters.get(key) ?? new Limiter(policy, { language });
   limiters.set(key, limiter);

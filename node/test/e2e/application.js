@@ -59,9 +59,9 @@ export async function startBuilt(t, cwd, backend) {
   return Object.assign(server, { url: `http://127.0.0.1:${PORT}` });
 }
 
-export async function startDev(t, cwd, backend) {
+export async function startDev(t, cwd, backend, base) {
   const port = await freePort();
-  const env = { BACKEND_URL: backend.url, HARMONY_BFF_VISITOR_KEY: KEY };
+  const env = { BASE_PATH: base, BACKEND_URL: backend.url, HARMONY_BFF_VISITOR_KEY: KEY };
   const args = [VITE, 'dev', '--host', '127.0.0.1', '--port', port, '--strictPort'];
   const server = start(t, process.execPath, args, { cwd, env });
   await server.until(/Local:/);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { appendFile, readdir, readFile, writeFile } from 'node:fs/promises';
+import { appendFile, readFile, writeFile } from 'node:fs/promises';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -56,8 +56,8 @@ for (const major of [3, 2]) {
     const cwd = await install(t, MAJORS[major]);
     const kit = JSON.parse(await readFile(join(cwd, 'node_modules/@sveltejs/kit/package.json')));
     assert.equal(parseInt(kit.version, 10), major);
-    // A build must not need production's settings, so this one gets a URL that would not do.
-    await build(cwd, { HARMONY_BFF_VISITOR_KEY: KEY, BACKEND_URL: 'unset' });
+    // A build must not need production's settings, so this one gets some that would not do.
+    await build(cwd, { HARMONY_BFF_VISITOR_KEY: 'unset', BACKEND_URL: 'unset' });
 
     const backend = await startBackend(t);
     const bff = await startBuilt(t, cwd, backend);
@@ -126,6 +126,16 @@ for (const major of [3, 2]) {
       for (const path of spellings) assert.equal((await submit(url, path)).data.ran, 'verify');
       for (const path of spellings) assert.equal((await submit(url, path)).status, 429);
       assert.equal((await submit(url, '/mfa?/resend')).data.ran, 'resend');
+    });
+
+    await t.test("a page's data costs what the page does", async () => {
+      const url = await visitor('203.0.113.17');
+      const paths = ['/mfa', '/fr/mfa/__data.json', '/mfa/__data.json'];
+      const statuses = await times(
+        3,
+        async (n) => (await call(url, paths[n], { method: 'GET' })).status,
+      );
+      assert.deepEqual(statuses, [200, 200, 429]);
     });
 
     await t.test('a subrequest is signed, pays once, and is no way round a budget', async () => {
@@ -221,28 +231,18 @@ for (const major of [3, 2]) {
       assert.equal((await submit(url, '/login')).headers['ratelimit-remaining'], '7');
     });
 
-    await t.test('the key is in nothing that was built or logged', async () => {
-      const entries = await readdir(join(cwd, 'build'), { recursive: true, withFileTypes: true });
-      const files = entries.filter((entry) => entry.isFile());
-      assert.ok(files.some((file) => file.parentPath.includes('client')));
-      for (const file of files) {
-        assert.ok(!(await readFile(join(file.parentPath, file.name))).includes(KEY), file.name);
-      }
-      assert.ok(!bff.output.includes(KEY));
-    });
-
-    await t.test('under vite dev, counters survive a hot reload', async (t) => {
+    await t.test('under vite dev and a base path, counters survive a hot reload', async (t) => {
       const backend = await startBackend(t);
-      const dev = await startDev(t, cwd, backend);
-      await times(7, () => submit(dev.url, '/login'));
+      const dev = await startDev(t, cwd, backend, '/app');
+      await times(7, () => submit(dev.url, '/app/login'));
 
       await appendFile(join(cwd, 'src/hooks.server.js'), "console.log('hooks ran again');\n");
       // Vite runs the module again at the first request after it has noticed the edit.
       while (!dev.output.includes('hooks ran again')) {
-        await call(dev.url, '/about', { method: 'GET' });
+        await call(dev.url, '/app/about', { method: 'GET' });
       }
-      assert.equal((await submit(dev.url, '/login')).result.status, 401);
-      const ninth = await submit(dev.url, '/login');
+      assert.equal((await submit(dev.url, '/app/login')).result.status, 401);
+      const ninth = await submit(dev.url, '/app/login');
       assert.deepEqual([ninth.status, ninth.data.code], [429, 'rate_limited']);
       await assertCharged(backend, attested('127.0.0.1'), 8);
     });

@@ -5,6 +5,7 @@ export default {
   plugins: [
     sveltekit({
       adapter: adapter(),
+      paths: { base: process.env.BASE_PATH ?? '' },
       experimental: { remoteFunctions: true },
       compilerOptions: { experimental: { async: true } },
     }),

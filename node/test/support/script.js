@@ -1,0 +1,10 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+
+/** Runs a module in a process of its own, which must exit by itself. */
+export function runScript(script, env) {
+  return promisify(execFile)(process.execPath, ['--input-type=module', '--eval', script], {
+    timeout: 30_000,
+    env: { ...process.env, ...env },
+  });
+}
