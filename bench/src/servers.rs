@@ -76,7 +76,11 @@ pub(crate) fn node() -> Vec<Row> {
     }
     let result = output(&mut command("node bench/node/admit.mjs"));
     let (ours, peer) = (number(&result, "ours"), number(&result, "peer"));
-    vec![Row::time("node", ours, peer, "rate-limiter-flexible + node:crypto").target(3.0)]
+    let (hooks, bare) = (number(&result, "hooks"), number(&result, "hooks_bare"));
+    vec![
+        Row::time("node", ours, peer, "rate-limiter-flexible + node:crypto").target(3.0),
+        Row::time("sveltekit_hooks", hooks, bare, "the same request without them"),
+    ]
 }
 
 pub(crate) fn serve() -> Vec<Row> {

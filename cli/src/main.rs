@@ -70,6 +70,7 @@ fn main() -> ExitCode {
     // A service says what it started with; a command prints only its result.
     let level = if matches!(command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
     tracing_subscriber::fmt()
+        .with_ansi(false)
         .with_writer(io::stderr)
         .with_target(false)
         .finish()

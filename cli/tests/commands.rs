@@ -216,3 +216,12 @@ fn the_manuals_example_runs() {
     let printed: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
     assert_eq!(printed["address"], "203.0.113.7");
 }
+
+#[test]
+fn key_check_reads_up_to_a_mebibyte() {
+    let padded = |bytes: usize| format!("{KEY_1}{}", " ".repeat(bytes - KEY_1.len()));
+    assert_eq!(on_files("key check", &[&padded(1 << 20)]).code, 0);
+    for bytes in [(1 << 20) + 1, 50 << 20] {
+        assert!(on_files("key check", &[&padded(bytes)]).err.contains("larger than 1024 KiB"));
+    }
+}

@@ -28,6 +28,8 @@ async fn the_bff_and_the_backend_keep_visitors_apart() {
     bff.env("HTTP_PROXY", "http://127.0.0.1:0")
         .env("ALL_PROXY", "http://127.0.0.1:0")
         .env("NO_PROXY", "");
+    // As on an image with no root certificates, which plain HTTP must not need.
+    bff.env("SSL_CERT_FILE", "/dev/null").env_remove("SSL_CERT_DIR");
     let _bff = Process::listening(&mut bff, bff_port).await;
 
     let login = async |visitor: &str| {

@@ -31,7 +31,10 @@ use tracing_subscriber::prelude::*;
 /// JavaScript.
 #[napi(catch_unwind, strict)]
 pub fn start_logging() {
-    let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
+    let logger = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
     // `redis` warns at every reconnection, where the store warns once per outage.
     let ours =
         Targets::new().with_default(LevelFilter::WARN).with_target("redis", LevelFilter::OFF);

@@ -48,7 +48,7 @@ impl Clock {
 
     /// The operating system's clocks.
     pub fn system() -> Self {
-        Self(None)
+        Self::default()
     }
 
     /// Wall time, which an operator or NTP may step.

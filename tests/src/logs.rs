@@ -20,7 +20,8 @@ impl Logs {
         let start = || {
             let logs = Self::default();
             let writer = logs.clone();
-            let subscriber = tracing_subscriber::fmt().with_max_level(Level::TRACE);
+            let subscriber =
+                tracing_subscriber::fmt().with_ansi(false).with_max_level(Level::TRACE);
             subscriber.with_writer(move || writer.clone()).finish().init();
             logs
         };

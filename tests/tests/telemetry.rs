@@ -37,7 +37,7 @@ async fn telemetry_is_complete_and_holds_no_secret() {
         Limiter::builder(Policy::from_toml(POLICY).unwrap()).clock(time.clock()).build().unwrap();
     let verifier = Verifier::new(keys.clone(), limiter.clone());
     // After the limiter and the verifier, as an application might.
-    let metrics = PrometheusBuilder::new().install_recorder().unwrap();
+    let recorder = PrometheusBuilder::new().install_recorder().unwrap();
 
     let debugged = Arc::new(Mutex::new(String::new()));
     let (emails, notes) = (limiter.budget("emails").unwrap(), Arc::clone(&debugged));
@@ -94,12 +94,12 @@ async fn telemetry_is_complete_and_holds_no_secret() {
 
     fs::write(&file, &key.expose_hex()[1..]).unwrap();
     let reported = async || {
-        logs.text().contains("has 63 hex digits") && metrics.render().contains("skew_seconds 9")
+        logs.text().contains("has 63 hex digits") && recorder.render().contains("skew_seconds 9\n")
     };
     eventually(Duration::from_secs(10), "the bad file and the gauges are reported", reported).await;
     assert_eq!(keys.ids(), [key.id()]);
 
-    let (id, metrics) = (key.id(), metrics.render());
+    let (id, metrics) = (key.id(), recorder.render());
     for line in [
         r#"harmony_proofs_total{outcome="attested",reason="none"} 4"#,
         r#"harmony_proofs_total{outcome="direct",reason="replayed"} 1"#,
@@ -133,6 +133,12 @@ async fn telemetry_is_complete_and_holds_no_secret() {
     ] {
         assert_eq!(logs.warnings().iter().filter(|line| line.contains(once)).count(), 1, "{once}");
     }
+
+    let late = signer.proof(&visitor, "POST", "/login").unwrap();
+    time.step_wall(61_500);
+    verifier.attest_local([late], "POST", "/login").unwrap_err();
+    let lags = async || recorder.render().contains("harmony_clock_skew_seconds -61.5\n");
+    eventually(Duration::from_secs(10), "a lagging signer shows", lags).await;
 
     let (account, store) =
         (Account::verified(EMAIL), StoreRule::new("redis://:hunter2@127.0.0.1", "p"));

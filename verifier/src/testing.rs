@@ -60,10 +60,9 @@ impl TestBff {
     /// A proof that falls back as `bad_signature`.
     #[track_caller]
     pub fn forged(&self, address: &str, method: &str, route: &str) -> HeaderValue {
-        let mut proof = self.valid(address, method, route).as_bytes().to_vec();
-        let last = proof.pop();
-        proof.push(if last == Some(b'0') { b'1' } else { b'0' });
-        HeaderValue::try_from(proof).expect("one hex digit replaced another")
+        let valid = self.valid(address, method, route);
+        let signed = &valid.as_bytes()[..valid.len() - 64];
+        HeaderValue::try_from([signed, &[b'0'; 64]].concat()).expect("digits replaced digits")
     }
 
     /// A proof from a signer whose clock is `ahead_ms` ahead, or behind if that is negative.

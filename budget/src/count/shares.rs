@@ -55,3 +55,17 @@ impl Shares {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Were two rows to share bits of the hash, they would tend to collide together.
+    #[test]
+    fn each_row_has_its_own_bits_of_the_hash() {
+        let shares = Shares::new(usize::MAX);
+        let [first, second, third] = shares.places(7 << 16)[0].map(|cell| cell as u64);
+        let hash = shares.hasher.hash_one((48_u32, 7_u64));
+        assert_eq!(first | second << 21 | third << 42, hash & (u64::MAX >> 1));
+    }
+}

@@ -130,9 +130,7 @@ impl Table {
         self.reserve(slot.0)?;
         let hash = |slot: &(u64, Counter)| self.hasher.hash_one(slot.0);
         slots.insert_unique(hash(&slot), slot, hash);
-        if slot.1.ends() < first_end.load(Relaxed) {
-            first_end.store(slot.1.ends(), Relaxed);
-        }
+        first_end.fetch_min(slot.1.ends(), Relaxed);
         Ok(())
     }
 
@@ -230,6 +228,18 @@ mod tests {
             put(&table, now, now, now + 10).unwrap();
         }
         assert!(bytes(&table) < 2_000, "{}", bytes(&table));
+    }
+
+    #[test]
+    fn a_shard_is_swept_only_when_it_would_grow_and_keeps_room_to_spare() {
+        let table = Table::new(4_000, |_| None);
+        for key in 0..100 {
+            put(&table, key, 0, if key < 50 { 10 } else { 99 }).unwrap();
+        }
+        put(&table, 100, 10, 99).unwrap();
+        assert_eq!(table.len(), 101);
+        table.sweep(10);
+        assert!(table.len() == 51 && table.shards[0].0.lock().capacity() > 56);
     }
 
     #[test]

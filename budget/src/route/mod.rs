@@ -48,10 +48,8 @@ impl RouteTable {
         if !is_normal || self.normalised.is_some() {
             self.add_normal_readings(method, path, matches);
         }
-        if matches.len() > 1 {
-            matches.sort_unstable();
-            matches.dedup();
-        }
+        matches.sort_unstable();
+        matches.dedup();
     }
 
     fn add_normal_readings(&self, method: &str, path: &str, matches: &mut Matches) {

@@ -112,6 +112,7 @@ fn of_two_equally_spent_budgets_the_slower_to_return_is_reported() {
 fn a_bill_takes_further_names_or_one_budget() {
     let ((limiter, _), caller) = (limiter(POLICY), Caller::new(Some(ip("203.0.113.7"))));
     let bill = limiter.bill("POST", "/connexion").and("POST", "/login").and("POST", "/login");
+    assert_eq!(bill.names().collect::<Vec<_>>(), ["login"]);
     assert_eq!(outcome(bill.charge_local(caller)), "admitted");
     let by_name = || outcome(limiter.bill_for("login").unwrap().charge_local(caller));
     assert_eq!((by_name(), by_name()), ("admitted", "rate_limited"));

@@ -193,3 +193,24 @@ fn exempt_ranges_are_never_counted() {
     }
     assert_eq!(passing(&budget, ip("192.0.3.9").into(), 3), 1);
 }
+
+#[test]
+fn a_bucket_refunds_only_what_has_not_leaked_out() {
+    let (bucket, time) = budget("limit = 1; per = '10s'; burst = 2");
+    time.advance(seconds(100));
+    let [first, second, third] = [(); 3].map(|()| bucket.local().charge(A).unwrap());
+    time.advance(seconds(14));
+    assert!(!bucket.local().refund(first) && bucket.local().refund(second));
+    assert_eq!(bucket.local().peek(A).reset(), seconds(10));
+    bucket.local().reset(A);
+    assert!(!bucket.local().refund(third));
+}
+
+#[test]
+fn debug_names_the_budget_and_not_the_subject() {
+    let (budget, _) = budget("limit = 1; per = '1s'");
+    assert_eq!(
+        format!("{:?}", (&budget, budget.local(), budget.local().charge(A).unwrap())),
+        r#"(Budget("test"), LocalBudget("test"), Receipt { cost: 1, .. })"#
+    );
+}

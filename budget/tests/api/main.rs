@@ -9,6 +9,7 @@ mod model;
 mod policy;
 mod responses;
 mod routes;
+mod warnings;
 
 use std::net::IpAddr;
 use std::time::Duration;

@@ -38,10 +38,8 @@ fn a_flood_from_one_network_takes_only_its_share() {
         assert_eq!(admitted(&budget, elsewhere), 100, "/{prefix}");
 
         time.advance(seconds(900));
-        assert!(
-            admitted(&budget, flood()) >= share - 60,
-            "ended counters are no longer held against it"
-        );
+        let others = (30_000..45_000).map(|n| within(prefix, n));
+        assert!(admitted(&budget, others) >= share - 10, "ended counters are not held against it");
     }
 }
 

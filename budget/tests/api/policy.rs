@@ -77,6 +77,12 @@ Budget email
 
 Counters live in this process's memory.";
     assert_eq!(Policy::from_toml(WHOLE).unwrap().to_string(), expected);
+    for (header, words) in
+        [("Forwarded", "rightmost untrusted entry of"), ("x-real-ip", "address in")]
+    {
+        let policy = Policy::new().address(AddressRule::header(header, ["unix"]));
+        assert!(policy.to_string().contains(words), "{policy}");
+    }
 }
 
 #[test]

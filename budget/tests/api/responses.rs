@@ -185,3 +185,13 @@ async fn a_refusal_is_rendered_once_and_a_handlers_status_stays() {
         assert_eq!((response.0, response.2.as_str()), (status, rendered_before));
     }
 }
+
+#[tokio::test]
+async fn of_two_budgets_that_stand_alike_the_first_is_reported() {
+    let alike = "= { limit = 2, per = '1m', routes = ['POST /'] }";
+    let policy = Policy::from_toml(&format!("budgets.z {alike}\nbudgets.a {alike}")).unwrap();
+    let builder = Limiter::builder(policy).clock(ManualClock::new().clock());
+    let limiter = builder.rate_limit_fields(RateLimitFields::Draft).build().unwrap();
+    let app = Router::new().fallback(async || ()).layer(AdmitLayer::new(limiter));
+    assert_eq!(after(&app, 1, "/", "").await.1["ratelimit"], r#""z";r=1;t=60"#);
+}

@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<Zeroizing<String>> {
     let file = File::open(path)?;
     // Sized up front, because growing would leave a copy behind.
-    let size = file.metadata()?.len().min(max_bytes) + 1;
+    let size = file.metadata()?.len().min(max_bytes);
     let mut bytes = Zeroizing::new(Vec::with_capacity(size as usize));
     if file.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
         let message = format!("the file is larger than {} KiB", max_bytes / 1024);

@@ -106,3 +106,12 @@ fn a_key_file_must_exist_and_be_small() {
         assert!(error(file.path().to_str().unwrap()).ends_with("larger than 64 KiB"));
     }
 }
+
+#[test]
+#[tracing_test::traced_test]
+fn each_change_of_keys_is_logged_by_id() {
+    let keys = Keys::parse(KEY_1).unwrap();
+    assert!(logs_contain(&format!("signing={ID_1}")));
+    keys.replace(&format!("{KEY_2},{KEY_1}")).unwrap();
+    assert!(logs_contain(&format!("signing={ID_2} verifying=\"{ID_2}, {ID_1}\"")));
+}

@@ -139,3 +139,16 @@ async fn no_answer_is_504_or_502() {
     assert!(gone.get("/", &visitor).send().await.unwrap_err().is_connect());
     assert_eq!(gone.get("/", &visitor).relay().await.status(), 502);
 }
+
+#[tokio::test]
+async fn a_call_carries_its_headers_and_body() {
+    let echo = async |headers: HeaderMap, body: String| format!("{:?} {body}", headers["x-own"]);
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, Router::new().fallback(echo)).into_future());
+
+    let backend = Backend::new(&url, keys()).unwrap();
+    let call = backend.unattested(Method::PUT, "/").header("x-own", "1").json(&["a"]);
+    assert_eq!(format!("{call:?}"), format!("Call {{ to: Destination({url:?}), .. }}"));
+    assert_eq!(call.send().await.unwrap().text().await.unwrap(), r#""1" ["a"]"#);
+}

@@ -73,3 +73,18 @@ async fn the_wrong_kind_of_server_is_reported() {
         replica.logs(cure).await;
     }
 }
+
+#[test]
+fn the_prefix_and_the_time_out_are_limited() {
+    let check = |prefix: &str, timeout: &str| {
+        let policy = format!("store = {{ prefix = '{prefix}', timeout = '{timeout}' }}");
+        Policy::from_toml(&policy).map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!((check(&"p".repeat(100), "1m"), check("a-b_c.d:e/f", "1ms")), (Ok(()), Ok(())));
+    for prefix in ["", "{p}", &"p".repeat(101), &"p".repeat(100_000)] {
+        assert!(check(prefix, "1s").unwrap_err().contains("store.prefix"));
+    }
+    for timeout in ["0s", "60001ms", "100years"] {
+        assert!(check("p", timeout).unwrap_err().contains("store.timeout"));
+    }
+}

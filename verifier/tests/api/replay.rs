@@ -64,3 +64,10 @@ async fn the_asynchronous_call_shares_the_cache() {
     assert_eq!(rig.attest(&proof), "replayed");
     assert_eq!(rig.attest(&rig.bff.expired(A, "POST", "/login")), "expired");
 }
+
+#[test]
+fn debug_shows_key_ids_and_budgets() {
+    let rig = Rig::new();
+    let shown = format!("{:?}", rig.verifier);
+    assert!(shown.contains(&rig.bff.keys().ids()[0].to_string()) && shown.contains("login"));
+}

@@ -26,7 +26,8 @@ impl std::io::Write for ThisThread {
 /// The warnings that `action` causes.
 fn warnings(action: impl FnOnce()) -> Vec<String> {
     static SUBSCRIBED: Once = Once::new();
-    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
+    let subscriber =
+        tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::WARN);
     SUBSCRIBED.call_once(|| subscriber.with_writer(|| ThisThread).init());
     LOGGED.take();
     action();
