@@ -16,7 +16,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [policy, port] = arguments.as_slice() else {
         return Err("usage: store-replica POLICY PORT".into());
     };
-    tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).init();
+    tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::TRACE).init();
     let metrics = PrometheusBuilder::new().install_recorder()?;
 
     let policy = Policy::from_file(policy).inspect_err(|error| tracing::error!("{error}"))?;
