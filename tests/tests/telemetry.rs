@@ -140,6 +140,14 @@ async fn telemetry_is_complete_and_holds_no_secret() {
     let lags = async || recorder.render().contains("harmony_clock_skew_seconds -61.5\n");
     eventually(Duration::from_secs(10), "a lagging signer shows", lags).await;
 
+    let next = Key::generate();
+    keys.replace(&next.expose_hex()).unwrap();
+    let proof = signer.proof(&visitor, "POST", "/login").unwrap();
+    verifier.attest_local([proof], "POST", "/login").unwrap();
+    let by_next_key = format!("harmony_attested_total{{key_id=\"{}\"}} 1\n", next.id());
+    assert!(recorder.render().contains(&by_next_key));
+    keys.replace(&key.expose_hex()).unwrap();
+
     let (account, store) =
         (Account::verified(EMAIL), StoreRule::new("redis://:hunter2@127.0.0.1", "p"));
     let mut request = request_from("127.0.0.1", "POST", "/login").body(()).unwrap();

@@ -102,6 +102,8 @@ mod tests {
     fn plain_requests_skip_the_slow_path() {
         assert!(is_normal_method("POST"));
         assert!(["/", "/login", "/fr/a-b/c.json"].into_iter().all(is_normal_path));
-        assert!(!["", "a", "/a/", "//a", "/.", "/A", "/%61"].into_iter().any(is_normal_path));
+        assert!(
+            !["", "a", "/a/", "//a", "/.", "/A", "/AB", "/%61"].into_iter().any(is_normal_path)
+        );
     }
 }

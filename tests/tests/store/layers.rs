@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::{Router, routing::post};
 use harmony_verifier::testing::{TestBff, request_from};
-use harmony_verifier::{AdmitLayer, Budget, Clock, Email, HEADER, Refusal, VerifyLayer};
+use harmony_verifier::{AdmitLayer, Budget, Clock, Email, HEADER, Refusal, Verifier, VerifyLayer};
 use http::request::Builder;
 use tower::ServiceExt;
 
@@ -65,4 +65,28 @@ async fn two_backends_share_a_handlers_budget() {
 
 async fn send(app: &Router, request: Builder) -> Response {
     app.clone().oneshot(request.body(Body::empty()).unwrap()).await.unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run scripts/test"]
+async fn verify_shares_nonces_and_verify_local_does_not() {
+    let (server, bff) = (Server::redis("").await, TestBff::new(Clock::system()));
+    let [a, b, c] = [(); 3].map(|()| Verifier::new(bff.keys(), limiter(strict(&server.url()))));
+    let proof = bff.valid("203.0.113.7", "POST", "/login");
+    let request = || {
+        request_from("10.0.0.2", "POST", "/login")
+            .header(HEADER, &proof)
+            .body(())
+            .unwrap()
+            .into_parts()
+            .0
+    };
+    let verdicts = [
+        a.verify(&mut request()).await,
+        b.verify(&mut request()).await,
+        c.verify_local(&mut request()),
+    ];
+    let reasons =
+        verdicts.map(|verdict| verdict.visitor.unwrap().reason().map(|reason| reason.code()));
+    assert_eq!(reasons, [None, Some("replayed"), None]);
 }
