@@ -79,7 +79,7 @@ impl Probe {
         match self {
             Self::Counters | Self::Ipv6Counters => {
                 // Not quite full, since the last slots are not for IPv6 to take.
-                let count = MILLION - 2_000;
+                let count = MILLION - 5_000;
                 let addresses =
                     if matches!(self, Self::Counters) { ipv4(count) } else { ipv6(count) };
                 let budget = budget(window());

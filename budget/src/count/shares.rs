@@ -6,6 +6,8 @@
 
 use ahash::RandomState;
 
+use super::Lock;
+
 /// Each prefix length, with the divisor of the free slots that it may hold.
 const LEVELS: [(u32, usize); 3] = [(48, 32), (32, 2), (29, 1)];
 
@@ -18,39 +20,46 @@ const BITS_PER_ROW: usize = 21;
 /// nobody can aim at another's cells.
 #[derive(Debug)]
 pub(super) struct Shares {
-    cells: Box<[u32]>,
+    /// Held for one counter at a time, so that a sweep does not keep newcomers waiting.
+    cells: Lock<Box<[u32]>>,
+    mask: usize,
     hasher: RandomState,
 }
 
 impl Shares {
     pub(super) fn new(capacity: usize) -> Self {
-        let cells = (capacity / 4).clamp(1 << 14, 1 << BITS_PER_ROW).next_power_of_two();
-        Self { cells: vec![0; cells].into(), hasher: RandomState::new() }
+        let cells = (capacity / 8).clamp(1 << 14, 1 << BITS_PER_ROW).next_power_of_two();
+        Self {
+            cells: Lock::new(vec![0; cells].into()),
+            mask: cells - 1,
+            hasher: RandomState::new(),
+        }
     }
 
     /// Counts a new counter in `network`, unless that would exceed a share of `free` slots.
-    pub(super) fn try_add(&mut self, network: u64, free: usize) -> bool {
+    pub(super) fn try_add(&self, network: u64, free: usize) -> bool {
         let places = self.places(network);
+        let mut tallies = self.cells.lock();
         let within_share = |(cells, (_, divisor)): (&[usize; ROWS], (u32, usize))| {
-            cells.iter().any(|&cell| self.cells[cell] as usize * divisor < free)
+            cells.iter().any(|&cell| tallies[cell] as usize * divisor < free)
         };
         let allowed = places.iter().zip(LEVELS).all(within_share);
         if allowed {
-            places.as_flattened().iter().for_each(|&cell| self.cells[cell] += 1);
+            places.as_flattened().iter().for_each(|&cell| tallies[cell] += 1);
         }
         allowed
     }
 
-    pub(super) fn remove(&mut self, network: u64) {
+    pub(super) fn remove(&self, network: u64) {
         let places = self.places(network);
-        places.as_flattened().iter().for_each(|&cell| self.cells[cell] -= 1);
+        let mut tallies = self.cells.lock();
+        places.as_flattened().iter().for_each(|&cell| tallies[cell] -= 1);
     }
 
     fn places(&self, network: u64) -> [[usize; ROWS]; LEVELS.len()] {
         LEVELS.map(|(bits, _)| {
             let hash = self.hasher.hash_one((bits, network >> (64 - bits)));
-            let cell =
-                |row: usize| (hash >> (row * BITS_PER_ROW)) as usize & (self.cells.len() - 1);
+            let cell = |row: usize| (hash >> (row * BITS_PER_ROW)) as usize & self.mask;
             std::array::from_fn(cell)
         })
     }

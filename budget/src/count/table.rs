@@ -1,6 +1,6 @@
 //! A bounded table of counters that never evicts a live one.
 //!
-//! It is cut into shards of about 4,000 counters, so growing or sweeping one takes
+//! It is cut into shards of about 2,000 counters, so growing or sweeping one takes
 //! microseconds however large the table is, and threads rarely meet.
 
 use std::sync::OnceLock;
@@ -12,10 +12,10 @@ use hashbrown::HashTable;
 use super::shares::Shares;
 use super::{Counter, Lock};
 
-const SHARD_SIZE: usize = 4096;
+const SHARD_SIZE: usize = 2048;
 
 /// Bounds the work that one newcomer to a full table can cause.
-const SWEEPS_PER_NEWCOMER: usize = 4;
+const SWEEPS_PER_NEWCOMER: usize = 8;
 
 /// There is no slot for a new counter.
 #[derive(Debug, PartialEq)]
@@ -46,7 +46,7 @@ struct Shard(Lock<Slots>);
 #[repr(align(64))]
 struct Fill {
     len: AtomicUsize,
-    shares: OnceLock<Lock<Shares>>,
+    shares: OnceLock<Shares>,
 }
 
 impl Table {
@@ -138,7 +138,7 @@ impl Table {
         let take_one = |len| (len < self.capacity).then_some(len + 1);
         let len = self.fill.len.fetch_update(Relaxed, Relaxed, take_one).map_err(|_| Full)?;
         if let Some(network) = (self.network_of)(key)
-            && !self.shares().lock().try_add(network, self.capacity - len)
+            && !self.shares().try_add(network, self.capacity - len)
         {
             self.fill.len.fetch_sub(1, Relaxed);
             return Err(Full);
@@ -170,24 +170,22 @@ impl Table {
     fn sweep_shard(&self, shard: usize, slots: &mut Slots, now: u64) {
         let before = slots.len();
         let mut first_end = u64::MAX;
-        let mut shares = None;
         slots.retain(|&mut (key, counter)| {
             if counter.is_live(now) {
                 first_end = first_end.min(counter.ends());
             } else if let Some(network) = (self.network_of)(key) {
-                shares.get_or_insert_with(|| self.shares().lock()).remove(network);
+                self.shares().remove(network);
             }
             counter.is_live(now)
         });
-        drop(shares);
         self.first_end[shard].store(first_end, Relaxed);
         self.fill.len.fetch_sub(before - slots.len(), Relaxed);
         // Half stays free, so that the next few newcomers do not grow it again.
         slots.shrink_to(slots.len() * 2, |slot| self.hasher.hash_one(slot.0));
     }
 
-    fn shares(&self) -> &Lock<Shares> {
-        self.fill.shares.get_or_init(|| Lock::new(Shares::new(self.capacity)))
+    fn shares(&self) -> &Shares {
+        self.fill.shares.get_or_init(|| Shares::new(self.capacity))
     }
 }
 
@@ -210,7 +208,7 @@ mod tests {
             put(&table, key, 0, if key < 10 { 200 } else { 100 }).unwrap();
         }
         let shard_sizes = table.shards.iter().map(|shard| shard.0.lock().len());
-        assert!(shard_sizes.max().unwrap() < 2_000, "keys spread over all shards");
+        assert!(shard_sizes.max().unwrap() < 1_500, "keys spread over all shards");
 
         table.sweep(99);
         assert_eq!(table.len(), 10_000);
@@ -223,7 +221,7 @@ mod tests {
 
     #[test]
     fn newcomers_replace_ended_counters_without_a_sweep() {
-        let table = Table::new(4_000, |_| None);
+        let table = Table::new(2_000, |_| None);
         for now in 0..3_000 {
             put(&table, now, now, now + 10).unwrap();
         }
@@ -232,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_shard_is_swept_only_when_it_would_grow_and_keeps_room_to_spare() {
-        let table = Table::new(4_000, |_| None);
+        let table = Table::new(2_000, |_| None);
         for key in 0..100 {
             put(&table, key, 0, if key < 50 { 10 } else { 99 }).unwrap();
         }
