@@ -9,7 +9,7 @@ use governor::RateLimiter;
 use harmony_verifier::{Budget, Email};
 
 use crate::inputs::{METHOD, ROUTE, bucket, budget, ipv4, ipv6, picks, proofs, verifier, window};
-use crate::peers::governor_quota;
+use crate::peers::{coarse_clock, governor_quota, short};
 use crate::report::Row;
 use crate::timing::{each, medians};
 
@@ -28,12 +28,13 @@ pub(crate) fn rows() -> Vec<Row> {
     rows
 }
 
-/// Our slower algorithm against `governor` at its best (either of its maps, with our hasher)
-/// and as it comes.
+/// Our slower algorithm against `governor` as it comes, and with all that we use: keys of 64
+/// bits, our hasher, a coarse clock, and the faster of its two maps.
 fn against_governor(keys: usize, [best_row, stock_row]: [&'static str; 2]) -> [Row; 2] {
     let (all, window, bucket) = (ipv4(keys), budget(window()), budget(bucket()));
-    let sharded = RateLimiter::dashmap_with_hasher(governor_quota(), RandomState::new());
-    let locked = RateLimiter::hashmap_with_hasher(governor_quota(), RandomState::new());
+    let (quota, hasher) = (governor_quota(), RandomState::new);
+    let sharded = RateLimiter::dashmap_with_clock_and_hasher(quota, coarse_clock(), hasher());
+    let locked = RateLimiter::hashmap_with_clock_and_hasher(quota, coarse_clock(), hasher());
     let stock = RateLimiter::keyed(governor_quota());
     let race = |rounds, addresses: &dyn Fn() -> Vec<IpAddr>| {
         medians(
@@ -41,8 +42,8 @@ fn against_governor(keys: usize, [best_row, stock_row]: [&'static str; 2]) -> [R
             [
                 &mut || charge(&window, &addresses()),
                 &mut || charge(&bucket, &addresses()),
-                &mut || each(&addresses(), |address| sharded.check_key(address).is_ok()),
-                &mut || each(&addresses(), |address| locked.check_key(address).is_ok()),
+                &mut || each(&addresses(), |address| sharded.check_key(&short(address)).is_ok()),
+                &mut || each(&addresses(), |address| locked.check_key(&short(address)).is_ok()),
                 &mut || each(&addresses(), |address| stock.check_key(address).is_ok()),
             ],
         )
@@ -59,19 +60,21 @@ fn other_subjects() -> [Row; 3] {
     let (budget, narrow, wide) =
         (budget(window()), picks(&ipv4(10_000), BATCH), picks(&ipv6(10_000), BATCH));
     let emails: Vec<_> = narrow.iter().map(|address| format!("{address}@example.org")).collect();
-    let [usual, v6, email, awaited] = medians(
+    let stock = RateLimiter::keyed(governor_quota());
+    let [usual, v6, email, awaited, stock] = medians(
         ROUNDS,
         [
             &mut || charge(&budget, &narrow),
             &mut || charge(&budget, &wide),
             &mut || each(&emails, |email| budget.local().charge(Email(email)).is_ok()),
             &mut || each(&narrow, |&address| crate::layer::now(budget.charge(address)).is_ok()),
+            &mut || each(&narrow, |address| stock.check_key(address).is_ok()),
         ],
     );
     [
         Row::time("budget_ipv6", v6, usual, "ours, IPv4"),
         Row::time("budget_email", email, usual, "ours, IPv4"),
-        Row::time("budget_awaited", awaited, usual, "ours, synchronous"),
+        Row::time("budget_awaited", awaited, stock, "governor, as it comes"),
     ]
 }
 

@@ -38,19 +38,24 @@ pub(crate) fn rows() -> Vec<Row> {
     let row =
         |name, [ours, peer]: [f64; 2], unit, against| Row::cost(name, ours, peer, unit, against);
     vec![
-        row("counter_bytes", pair(1, Probe::Counters, Probe::GovernorCounters), "B", "governor"),
+        row(
+            "counter_bytes",
+            pair(1, Probe::Counters, Probe::GovernorCounters),
+            "B",
+            "governor, as it comes",
+        ),
         row(
             "counter_bytes_ipv6",
             pair(1, Probe::Ipv6Counters, Probe::GovernorCounters),
             "B",
-            "governor",
+            "governor, as it comes",
         ),
         row("nonce_bytes", pair(1, Probe::Nonces, Probe::HawkNonces), "B", "lru"),
         row(
             "slowest_charge",
             pair(5, Probe::SlowestCharge, Probe::SlowestGovernor),
             "µs",
-            "governor",
+            "governor, as it comes",
         ),
         row(
             "slowest_verify",

@@ -23,8 +23,9 @@ pub(crate) fn run() -> ExitCode {
         (good.as_bytes(), Received::new(METHOD, ROUTE), Clock::system().wall());
     let ours = |proof: &[u8]| check(&keys, [proof], request, now).is_ok();
     let leaky = |proof: &[u8]| {
-        let mut macs = proof.iter().zip(good).skip(good.len() - 64);
-        black_box(ours(proof)) | macs.all(|(theirs, right)| black_box(theirs) == right)
+        let mut words = proof.rchunks_exact(8).zip(good.rchunks_exact(8)).take(8).rev();
+        // Stops at the first word that differs, as an ordinary `==` may.
+        black_box(ours(proof)) | words.all(|(theirs, right)| black_box(theirs) == right)
     };
     let (ours, control) = (t_statistic(good, ours), t_statistic(good, leaky));
     println!(

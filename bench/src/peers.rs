@@ -1,10 +1,11 @@
 //! The peers, set up to do our job as fast as they can: keys made once, no needless copies.
 
 use std::net::IpAddr;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use governor::Quota;
+use governor::clock::QuantaUpkeepClock;
 use hmac::{Hmac, KeyInit, Mac};
 use http::HeaderValue;
 use lru::LruCache;
@@ -93,6 +94,21 @@ pub(crate) fn bare_hmac() -> impl Fn(&HeaderValue) -> bool {
 
 pub(crate) fn governor_quota() -> Quota {
     Quota::with_period(PERIOD).unwrap().allow_burst(BURST.try_into().unwrap())
+}
+
+/// Ticks every 4 ms, like the kernel's that we read. A process can have only one.
+pub(crate) fn coarse_clock() -> QuantaUpkeepClock {
+    static CLOCK: LazyLock<QuantaUpkeepClock> =
+        LazyLock::new(|| QuantaUpkeepClock::from_interval(Duration::from_millis(4)).unwrap());
+    CLOCK.clone()
+}
+
+/// An IPv4 address or an IPv6 /64, in 64 bits.
+pub(crate) fn short(address: &IpAddr) -> u64 {
+    match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => (address.to_bits() >> 64) as u64,
+    }
 }
 
 fn nonce() -> [u8; 24] {

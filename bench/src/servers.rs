@@ -1,6 +1,8 @@
 //! The rows that need other programs: Redis, Node, nginx and wrk. All traffic is on loopback.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -140,13 +142,19 @@ fn nginx(folder: &Path, port: u16) -> Command {
 }
 
 fn refusals(port: u16) -> f64 {
-    let mut wrk =
-        command(&format!("taskset -c 1 wrk -t1 -c64 -d{SECONDS}s http://127.0.0.1:{port}/check"));
-    for header in
-        ["X-Forwarded-For: 203.0.113.7", "X-Forwarded-Method: POST", "X-Forwarded-Uri: /login"]
-    {
-        wrk.args(["-H", header]);
-    }
+    let headers =
+        ["X-Forwarded-For: 203.0.113.7", "X-Forwarded-Method: POST", "X-Forwarded-Uri: /login"];
+    let [_may_pass, second] = [(); 2].map(|()| {
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let request = format!("GET /check HTTP/1.0\r\n{}\r\n\r\n", headers.join("\r\n"));
+        stream.write_all(request.as_bytes()).unwrap();
+        BufReader::new(stream).lines().next().unwrap().unwrap()
+    });
+    assert!(second.contains(" 429 "), "{second}");
+
+    let url = format!("http://127.0.0.1:{port}/check");
+    let mut wrk = command(&format!("taskset -c 1 wrk -t1 -c64 -d{SECONDS}s {url}"));
+    wrk.args(headers.iter().flat_map(|&header| ["-H", header]));
     let report = output(&mut wrk);
     let after = |label| {
         report
