@@ -29,9 +29,17 @@ static LIMITERS: LazyLock<Vec<(Limiter, &str, &str)>> = LazyLock::new(|| {
     .into()
 });
 
+static ONE_ADDRESS: LazyLock<Limiter> = LazyLock::new(|| {
+    Limiter::new(Policy::new().address(AddressRule::header("cf-connecting-ip", ["10.0.0.1"])))
+        .unwrap()
+});
+
 libfuzzer_sys::fuzz_target!(|written: &[u8]| {
     let Ok(line) = HeaderValue::from_bytes(written) else { return };
     Language::preferred(line.to_str().unwrap_or_default());
+    // A one-address header never gives an address out of a list.
+    let one = HeaderMap::from_iter([("cf-connecting-ip".parse().unwrap(), line.clone())]);
+    assert!(ONE_ADDRESS.address(PROXY, &one).is_none() || !written.contains(&b','));
     // Proxies copy the visitor's Host into their own element, quoted.
     let host = String::from_utf8_lossy(written).replace('\\', "\\\\").replace('"', "\\\"");
 

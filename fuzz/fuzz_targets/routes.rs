@@ -38,6 +38,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         }
         let mut respellings =
             vec![path.to_ascii_uppercase(), path.replace('/', "//"), format!("{path}/")];
+        if !path.contains(['.', '%']) {
+            respellings.push(format!("/x/%2e.{path}/./y/.."));
+        }
         if !path.contains('%') {
             respellings.push(
                 path.bytes()

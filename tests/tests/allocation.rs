@@ -3,7 +3,7 @@
 
 use std::alloc::System;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cap::Cap;
 use harmony_tests::eventually;
@@ -25,7 +25,10 @@ async fn memory_is_bounded_and_given_back() {
     let limiter =
         Limiter::builder(Policy::from_toml(policy).unwrap()).clock(time.clock()).build().unwrap();
     checking_a_proof_allocates_nothing(&limiter);
+    // Not a measure of speed: at these sizes, anything quadratic would take hours.
+    let start = Instant::now();
     huge_inputs_leave_nothing_behind(&limiter);
+    assert!(start.elapsed() < Duration::from_secs(60));
     a_flood_of_nonces_stays_within_the_capacity(&limiter, &time).await;
     ten_million_addresses_stay_within_the_capacity(&limiter, &time).await;
 }

@@ -15,7 +15,7 @@ use cap::Cap;
 use futures_util::future::join_all;
 use harmony_signer::{AdmitLayer, Admitted, Backend, Destination, Signer};
 use harmony_tests::{client, client_from, serve};
-use harmony_verifier::testing::{ManualClock, TestBff};
+use harmony_verifier::testing::{ManualClock, TestBff, request_from};
 use harmony_verifier::{HEADER, Limiter, Policy, Verifier, VerifyLayer, Visitor};
 use reqwest::{Client, RequestBuilder};
 
@@ -26,12 +26,13 @@ const BUDGET: &str =
     "budgets.login = { limit = 2, per = '1s', routes = ['POST /login'], capacity = 1000 }";
 const PROXY: &str = "address = { header = 'cf-connecting-ip', trusted_proxies = ['127.0.0.1'] }";
 
-async fn start(time: &ManualClock, signer: &TestBff) -> (SocketAddr, SocketAddr) {
+async fn start(time: &ManualClock, signer: &TestBff) -> (SocketAddr, SocketAddr, Verifier) {
     let limiter = |policy: &str| {
         Limiter::builder(Policy::from_toml(policy).unwrap()).clock(time.clock()).build().unwrap()
     };
-    let verifier =
-        Verifier::builder(signer.keys(), limiter(BUDGET)).replay_capacity(512.try_into().unwrap());
+    let verifier = Verifier::builder(signer.keys(), limiter(BUDGET))
+        .replay_capacity(512.try_into().unwrap())
+        .build();
     let describe = async |visitor: Visitor| {
         format!(
             "{} {}",
@@ -40,7 +41,7 @@ async fn start(time: &ManualClock, signer: &TestBff) -> (SocketAddr, SocketAddr)
         )
     };
     let backend = serve(
-        Router::new().route("/login", post(describe)).layer(VerifyLayer::from(verifier.build())),
+        Router::new().route("/login", post(describe)).layer(VerifyLayer::from(verifier.clone())),
     )
     .await;
 
@@ -55,7 +56,11 @@ async fn start(time: &ManualClock, signer: &TestBff) -> (SocketAddr, SocketAddr)
         backend.post("/login", &visitor).relay().await
     };
     let bff = Router::new().route("/login", post(relay)).with_state(client.unwrap());
-    (serve(bff.layer(AdmitLayer::new(limiter(&format!("{BUDGET}\n{PROXY}"))))).await, backend)
+    (
+        serve(bff.layer(AdmitLayer::new(limiter(&format!("{BUDGET}\n{PROXY}"))))).await,
+        backend,
+        verifier,
+    )
 }
 
 /// Sends `request` three times: two must be served as `expected`, and the third refused.
@@ -73,10 +78,10 @@ async fn thrice(request: RequestBuilder, expected: String) {
 #[tokio::test(flavor = "multi_thread")]
 async fn mixed_traffic_gets_right_verdicts_in_flat_memory() {
     let rounds: u32 =
-        std::env::var("HARMONY_SOAK_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
+        std::env::var("HARMONY_SOAK_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap()).max(16);
     let time = ManualClock::new();
     let (signer, stranger) = (TestBff::new(time.clock()), TestBff::new(time.clock()));
-    let (bff, backend) = start(&time, &signer).await;
+    let (bff, backend, verifier) = start(&time, &signer).await;
     let (proxy, attackers) =
         (client(), [2, 3, 4, 5, 6].map(|n| client_from(&format!("127.0.0.{n}"))));
     let (oversized, mut heap) = ("v1 ".repeat(10_000), Vec::with_capacity(rounds as usize));
@@ -110,6 +115,15 @@ async fn mixed_traffic_gets_right_verdicts_in_flat_memory() {
                 thrice(to_backend(client, proof), format!("127.0.0.{n} {reason}"))
             });
         join_all(honest.chain(hostile)).await;
+        // More visitors than the sockets have time for, so that keeping them would take
+        // megabytes and stand out from the noise of connection buffers.
+        for n in 0..150 {
+            let visitor = Ipv4Addr::from_bits(0x4000_0000 + round * 150 + n).to_string();
+            let request = request_from("127.0.0.1", "POST", "/login")
+                .header(HEADER, signer.valid(&visitor, "POST", "/login"));
+            let verdict = verifier.verify_local(&mut request.body(()).unwrap().into_parts().0);
+            assert!(verdict.admission.is_ok() && verdict.visitor.unwrap().reason().is_none());
+        }
         heap.push(HEAP.allocated());
     }
 

@@ -138,6 +138,7 @@ fn address_settings_that_cannot_work_or_invite_spoofing_are_errors() {
         ("header = 'x-real-ip'; hops = 1", "only x-forwarded-for and forwarded"),
         ("header = 'forwarded'; hops = 0", "from 1 to 100"),
         ("header = 'forwarded'; hops = 101", "from 1 to 100"),
+        ("header = 'forwarded'; hops = 4000000000", "from 1 to 100"),
         ("lenient = true", "only with `hops`"),
         ("ipv6_prefix = 65", "from 32 to 64"),
         ("ipv6_prefix = 31", "from 32 to 64"),
@@ -168,6 +169,7 @@ fn budgets_that_cannot_work_are_errors() {
         ("limit = 100; per = '1s'; account_multiplier = 100001", "from 1 to 100000"),
         ("limit = 1; per = '1s'; capacity = 0", "from 1 to 100000000"),
         ("limit = 1; per = '1s'; capacity = 100000001", "from 1 to 100000000"),
+        ("limit = 1; per = '1s'; capacity = 4000000000", "from 1 to 100000000"),
         ("limit = 1; per = '1s'; Routes = []", "unknown key `Routes`"),
         ("limit = 1; per = '1s'; [budgets.c]", "this table has no `limit`"),
         ("limit = 1; per = '1s'; [budgets.b]", "duplicate key"),
@@ -181,7 +183,7 @@ fn budgets_that_cannot_work_are_errors() {
         format!("budgets.'{name}' = {{ limit = 1, per = '1d', burst = 365, capacity = 100000000 }}")
     };
     limiter(&named(&"a".repeat(48)));
-    for name in ["", "a b", "a{b}", "é", &"a".repeat(49)] {
+    for name in ["", "a b", "a{b}", "é", &"a".repeat(49), &"a".repeat(100_000)] {
         expect_errors("", &[(&named(name), "this name cannot be used")]);
     }
 }
@@ -208,6 +210,8 @@ fn routes_that_could_never_match_are_errors() {
         ("GET /a//b", "doubled slash"),
         ("GET /a/../b", "dot segment"),
         ("GET /r\u{fffd}servation", "save the file as UTF-8"),
+        (&format!("{long}{}", "a".repeat(500_000)), "longer than 2,048"),
+        (&format!("{wide}{}", "/{q}".repeat(400)), "more than 16 parameters"),
         (&format!("{long}a"), "longer than 2,048"),
         (&format!("{wide}/{{q}}"), "more than 16 parameters"),
     ] {
@@ -252,7 +256,7 @@ fn a_policys_size_is_limited() {
         (0..budgets).fold(Policy::new(), |policy, b| policy.budget(&format!("b{b}"), rule(b)))
     };
     assert!(!Limiter::new(policy(1_000, 10)).unwrap().bill("GET", "/999/9").is_empty());
-    for (budgets, routes) in [(1_001, 0), (1, 10_001), (20, 10_000)] {
+    for (budgets, routes) in [(1_001, 0), (70_000, 0), (1, 10_001), (20, 10_000)] {
         assert!(Limiter::new(policy(budgets, routes)).unwrap_err().to_string().contains("at most"));
     }
 
