@@ -66,7 +66,7 @@ pub use subject::Subject::{self, Email};
 /// What the other Harmony crates build on. Not part of the public API.
 #[doc(hidden)]
 pub mod support {
-    pub use crate::address::{is_private, parse_address};
+    pub use crate::address::{is_private, only_line, parse_address};
     #[cfg(feature = "axum")]
     pub use crate::axum::extract;
     pub use crate::count::Lock;
@@ -74,6 +74,7 @@ pub mod support {
     pub use crate::layer::{Gate, Guard, Guarded};
     pub use crate::policy::parse_duration;
     pub use crate::request::{full_path, peer};
+    pub use crate::respond::seconds_up;
     pub use crate::route::RouteList;
     pub use crate::store::{Claimed, at_once};
 }

@@ -5,6 +5,7 @@ use std::array;
 use std::net::{IpAddr, Ipv6Addr};
 
 use harmony_budget::Admitted;
+use harmony_budget::support::seconds_up;
 use napi::Result;
 use napi_derive::napi;
 
@@ -30,8 +31,7 @@ pub fn address_in(ticket: Vec<i32>) -> Option<String> {
 #[inline]
 pub(crate) fn of(admitted: &Admitted) -> Ticket {
     let [limit, remaining, reset] = admitted.standing().map_or([0; 3], |standing| {
-        let reset = standing.reset();
-        let seconds = reset.as_secs() + u64::from(reset.subsec_nanos() > 0);
+        let seconds = seconds_up(standing.reset());
         [standing.limit().into(), standing.remaining().into(), seconds]
             .map(|number: u64| number.try_into().unwrap_or(i32::MAX))
     });

@@ -39,13 +39,16 @@ impl Syntax {
     }
 }
 
-/// With two lines there is no telling which one the proxy wrote.
 pub(super) fn one_address(headers: &HeaderMap, name: &HeaderName) -> Option<IpAddr> {
+    node(only_line(headers, name)?.trim_ascii())
+}
+
+/// A header that was sent once. With two lines there is no telling which one the proxy wrote.
+#[inline]
+pub fn only_line<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a [u8]> {
     let mut lines = headers.get_all(name).into_iter();
-    match (lines.next(), lines.next()) {
-        (Some(line), None) => node(line.as_bytes().trim_ascii()),
-        _ => None,
-    }
+    let first = lines.next()?;
+    lines.next().is_none().then(|| first.as_bytes())
 }
 
 /// Trimmed, non-empty items from the right. A separator between quotes separates nothing: a

@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderName};
 
 pub(crate) use group::{Group, Grouping};
 use header::Syntax;
-pub use header::node as parse_address;
+pub use header::{node as parse_address, only_line};
 use ranges::Ranges;
 pub use ranges::is_private;
 

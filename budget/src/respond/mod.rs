@@ -102,7 +102,8 @@ impl fmt::Debug for Responder {
 }
 
 /// Whole seconds, rounded up, so that waiting that long is always enough.
-fn seconds_up(span: std::time::Duration) -> u64 {
+#[inline]
+pub fn seconds_up(span: std::time::Duration) -> u64 {
     span.as_secs().saturating_add(u64::from(span.subsec_nanos() > 0))
 }
 

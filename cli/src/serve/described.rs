@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use harmony_budget::support::only_line;
 use http::{HeaderMap, HeaderName, Method};
 
 use super::rejection::Rejection;
@@ -19,8 +20,8 @@ pub(super) struct Described<'a> {
 impl<'a> Described<'a> {
     /// Whatever is unclear is rejected, because a guess could be a route without a budget.
     pub(super) fn by(headers: &'a HeaderMap) -> Result<Self, Rejection> {
-        let method = only(headers, &FORWARDED_METHOD).and_then(|m| Method::from_bytes(m).ok());
-        let path = only(headers, &FORWARDED_URI).and_then(path_of);
+        let method = only_line(headers, &FORWARDED_METHOD).and_then(|m| Method::from_bytes(m).ok());
+        let path = only_line(headers, &FORWARDED_URI).and_then(path_of);
         Ok(Self {
             method: method.ok_or(Rejection::BadMethod)?,
             // nginx passes on bytes that are not UTF-8, and they may still match a parameter.
@@ -28,13 +29,6 @@ impl<'a> Described<'a> {
             headers,
         })
     }
-}
-
-/// With two lines there is no telling which one the proxy wrote.
-fn only<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a [u8]> {
-    let mut lines = headers.get_all(name).into_iter();
-    let first = lines.next()?;
-    lines.next().is_none().then(|| first.as_bytes())
 }
 
 /// Not `http::Uri`, which rejects bytes that proxies and applications accept.
