@@ -69,7 +69,6 @@ pub mod support {
     pub use crate::address::{is_private, only_line, parse_address};
     #[cfg(feature = "axum")]
     pub use crate::axum::extract;
-    pub use crate::count::Lock;
     #[cfg(feature = "tower")]
     pub use crate::layer::{Gate, Guard, Guarded};
     pub use crate::policy::parse_duration;

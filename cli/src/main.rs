@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use harmony_budget::Policy;
 use harmony_proof::KEY_VARIABLE;
-use harmony_proof::support::may_hold_key;
+use harmony_support::may_hold_key;
 use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;

@@ -23,8 +23,6 @@ mod clock;
 mod keys;
 mod reason;
 mod sign;
-#[doc(hidden)]
-pub mod support;
 mod wire;
 
 pub use check::{MAX_AGE_MS, MAX_LEAD_MS, Proof, Received, check};

@@ -2,8 +2,8 @@
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use harmony_proof::support::Throttle;
 use harmony_proof::{Clock, HEADER};
+use harmony_support::Throttle;
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONNECTION};
 
@@ -37,7 +37,7 @@ impl Call<'_> {
 impl IntoResponse for SendError {
     fn into_response(self) -> Response {
         static WARNING: Throttle = Throttle::new();
-        if WARNING.allows(&Clock::system()) {
+        if WARNING.allows(Clock::system().coarse_ms()) {
             tracing::warn!(error = &self as &dyn std::error::Error, "a visitor gets 502 or 504");
         }
         let status =

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use harmony_budget::Admitted;
-use harmony_proof::support::{Throttle, meter};
 use harmony_proof::{Claim, Clock, HEADER, Keys, Nonce, SignError};
+use harmony_support::{Throttle, meter};
 use http::{HeaderValue, Request};
 
 /// Makes proofs, for any HTTP client.
@@ -96,7 +96,7 @@ impl Signer {
             Err(SignError::NoKey) => report.no_key.increment(),
             Err(SignError::Unfit(rule)) => {
                 report.unfit.increment();
-                if report.unfit_warning.allows(&self.clock) {
+                if report.unfit_warning.allows(self.clock.coarse_ms()) {
                     tracing::warn!(
                         "a call goes without a proof, because {rule}: shorten or escape its path"
                     );

@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use ahash::RandomState;
-use harmony_budget::support::{Lock, is_private};
-use harmony_proof::support::{Throttle, meter};
+use harmony_budget::support::is_private;
 use harmony_proof::{Clock, KeyId, Reason};
+use harmony_support::{Lock, Throttle, meter};
 use lru::LruCache;
 
 use crate::replay::empty_lru;
@@ -90,7 +90,7 @@ impl Report {
             _ => {}
         }
         let warnings = if caller.is_some_and(is_private) { &self.private } else { &self.public };
-        if warnings.allow(reason, &self.clock) {
+        if warnings.allow(reason, self.clock.coarse_ms()) {
             tracing::warn!(
                 reason = reason.code(),
                 caller = caller.map(tracing::field::display),
@@ -124,18 +124,18 @@ impl Warnings {
         }
     }
 
-    fn allow(&self, reason: &Reason, clock: &Clock) -> bool {
+    fn allow(&self, reason: &Reason, now: u64) -> bool {
         let usual = &self.by_reason[reason.index()];
         let Reason::UnknownKey { key_id, .. } = reason else {
-            return usual.allows(clock);
+            return usual.allows(now);
         };
         let mut unknown_keys = self.unknown_keys.lock();
         let seen = unknown_keys.get_or_insert_mut(*key_id, Sightings::default);
         seen.count = seen.count.saturating_add(1);
         let extra =
             if seen.count >= SIGHTINGS_OF_A_SIGNER { &self.recurring_keys[..] } else { &[] };
-        seen.warning.is_open(clock)
-            && (usual.allows(clock) || extra.iter().any(|throttle| throttle.allows(clock)))
-            && seen.warning.allows(clock)
+        seen.warning.is_open(now)
+            && (usual.allows(now) || extra.iter().any(|throttle| throttle.allows(now)))
+            && seen.warning.allows(now)
     }
 }

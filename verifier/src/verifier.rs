@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use harmony_budget::Limiter;
 use harmony_budget::support::Claimed;
-use harmony_proof::support::upkeep;
 use harmony_proof::{Keys, MAX_AGE_MS, Proof, Reason, Received};
+use harmony_support::upkeep;
 
 use crate::replay::ReplayCache;
 use crate::report::Report;

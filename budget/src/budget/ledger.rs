@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ahash::RandomState;
 use harmony_proof::Clock;
-use harmony_proof::support::{Throttle, meter, upkeep};
+use harmony_support::{Throttle, meter, upkeep};
 
 use super::{Held, Receipt, Terms};
 use crate::address::{Group, Grouping};
@@ -141,7 +141,7 @@ impl Ledger {
 
     #[cold]
     pub(super) fn over_capacity(&self) -> Refusal {
-        if self.full_warning.allows(&self.clock) {
+        if self.full_warning.allows(self.clock.coarse_ms()) {
             tracing::warn!(
                 budget = self.terms.name.as_str(),
                 "no slot for a new caller: the table is full, or the caller's IPv6 network has \

@@ -5,8 +5,7 @@
 //! there is always room for someone else.
 
 use ahash::RandomState;
-
-use super::Lock;
+use harmony_support::Lock;
 
 /// Each prefix length, with the divisor of the free slots that it may hold.
 const LEVELS: [(u32, usize); 3] = [(48, 32), (32, 2), (29, 1)];

@@ -7,10 +7,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use ahash::RandomState;
+use harmony_support::Lock;
 use hashbrown::HashTable;
 
+use super::Counter;
 use super::shares::Shares;
-use super::{Counter, Lock};
 
 const SHARD_SIZE: usize = 2048;
 

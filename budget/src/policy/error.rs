@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use harmony_proof::support::shown_path;
+use harmony_support::shown_path;
 
 /// A mistake in a policy. Displays where it is, its cause and its cure.
 #[derive(Clone, Debug, PartialEq, Eq)]

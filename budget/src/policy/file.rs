@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use harmony_proof::support::read_text;
+use harmony_support::read_text;
 use toml::de::{DeTable, DeValue};
 
 use super::{Policy, PolicyError};

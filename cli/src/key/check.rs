@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use harmony_proof::KEY_VARIABLE;
-use harmony_proof::support::may_hold_key;
+use harmony_support::may_hold_key;
 
 use super::environment::Environment;
 use crate::Outcome;

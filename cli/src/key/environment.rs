@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use harmony_proof::support::{may_hold_key, read_text, shown_path};
 use harmony_proof::{KEY_FILE_VARIABLE, KEY_VARIABLE, Key, KeyError};
+use harmony_support::{may_hold_key, read_text, shown_path};
 use zeroize::Zeroizing;
 
 const MAX_FILE_BYTES: u64 = 1024 * 1024;

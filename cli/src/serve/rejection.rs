@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use harmony_proof::Clock;
-use harmony_proof::support::{Throttle, meter};
+use harmony_support::{Throttle, meter};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, Response, StatusCode};
 
@@ -62,7 +62,7 @@ impl Rejections {
         let (code, message) = (rejection.code(), rejection.message());
         let (counter, warnings) = &self.by_kind[rejection as usize];
         counter.increment();
-        if warnings.allows(&self.clock) {
+        if warnings.allows(self.clock.coarse_ms()) {
             tracing::warn!(reason = code, %peer, "a call was rejected: {message}");
         }
         let body = serde_json::json!({ "code": code, "message": message });

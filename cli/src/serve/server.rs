@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use harmony_proof::Clock;
-use harmony_proof::support::Throttle;
+use harmony_support::Throttle;
 use http::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -78,7 +78,7 @@ async fn accept(listener: &TcpListener, warnings: &Throttle) -> (TcpStream, Sock
             Ok(accepted) => return accepted,
             Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => {}
             Err(cause) => {
-                if warnings.allows(&Clock::system()) {
+                if warnings.allows(Clock::system().coarse_ms()) {
                     tracing::warn!("cannot accept connections for now: {cause}");
                 }
                 sleep(ACCEPT_PAUSE).await;

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use harmony_support::{read_text, shown_path, upkeep};
 use zeroize::Zeroizing;
 
 use super::{KeyError, Keys};
-use crate::support::{read_text, shown_path, upkeep};
 
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 const LOOK_EVERY: Duration = Duration::from_millis(250);

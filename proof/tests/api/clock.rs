@@ -1,8 +1,8 @@
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use harmony_proof::support::{Throttle, upkeep};
 use harmony_proof::{Clock, ManualClock, Timestamp};
+use harmony_support::{Throttle, upkeep};
 
 #[test]
 fn a_manual_clock_moves_only_when_told() {
@@ -43,11 +43,11 @@ fn timestamps_display_as_dates_while_they_can() {
 fn a_throttle_opens_once_a_minute() {
     let (time, throttle) = (ManualClock::new(), Throttle::new());
     let clock = time.clock();
-    assert!(throttle.is_open(&clock) && throttle.allows(&clock));
+    assert!(throttle.is_open(clock.coarse_ms()) && throttle.allows(clock.coarse_ms()));
     time.advance(Duration::from_millis(59_999));
-    assert!(!throttle.is_open(&clock) && !throttle.allows(&clock));
+    assert!(!throttle.is_open(clock.coarse_ms()) && !throttle.allows(clock.coarse_ms()));
     time.advance(Duration::from_millis(1));
-    assert!(throttle.allows(&clock) && !throttle.allows(&clock));
+    assert!(throttle.allows(clock.coarse_ms()) && !throttle.allows(clock.coarse_ms()));
 }
 
 #[test]

@@ -9,8 +9,8 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use ahash::RandomState;
-use harmony_budget::support::Lock;
 use harmony_proof::{MAX_AGE_MS, MAX_LEAD_MS, Nonce, Reason, Timestamp};
+use harmony_support::Lock;
 use lru::LruCache;
 
 /// Growing or emptying a shard of this size takes well under a millisecond.

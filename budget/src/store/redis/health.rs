@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use harmony_proof::support::meter;
+use harmony_support::meter;
 
 use super::target::Target;
 use crate::WhenDown;

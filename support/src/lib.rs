@@ -1,0 +1,16 @@
+//! Utilities that the Harmony crates share: metrics handles, throttles, locks and upkeep.
+//!
+//! They depend on one exact version of this crate, which may change in any release. Applications
+//! and adapters have no need of it.
+
+pub mod meter;
+mod text;
+mod throttle;
+pub mod upkeep;
+
+pub use text::{may_hold_key, read_text, shown_path};
+pub use throttle::Throttle;
+
+/// The lock on a table. Holders never block and mostly leave within nanoseconds, so a waiter
+/// yields its time slice instead of sleeping, and unlocking is a plain store.
+pub type Lock<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;
