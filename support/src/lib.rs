@@ -1,13 +1,16 @@
-//! Utilities that the Harmony crates share: metrics handles, throttles, locks and upkeep.
+//! Utilities that the Harmony crates share: metrics handles, throttles, locks, logging and upkeep.
 //!
 //! They depend on one exact version of this crate, which may change in any release. Applications
 //! and adapters have no need of it.
 
+mod log;
 pub mod meter;
 mod text;
 mod throttle;
 pub mod upkeep;
+mod worker;
 
+pub use log::{flush_log, log_aside};
 pub use text::{may_hold_key, read_text, shown_path};
 pub use throttle::Throttle;
 
