@@ -1,0 +1,119 @@
+//! The grammar of version 1:
+//! `v1 <key id> <issued> <nonce> <address> <method> <route> <mac>`.
+
+mod read;
+mod write;
+
+use std::fmt;
+use std::str::FromStr;
+
+use http::HeaderName;
+use rand::Rng;
+
+pub(crate) use read::{Parsed, parse};
+pub(crate) use write::{Buffer, encode_hex, write_mac, write_signed};
+
+/// The header that carries a proof: `X-Harmony-BFF-Visitor`.
+pub const HEADER: HeaderName = HeaderName::from_static("x-harmony-bff-visitor");
+
+/// The longest header value that is signed or read.
+pub const MAX_PROOF_BYTES: usize = 2048;
+
+const VERSION: &str = "v1 ";
+const MAX_ISSUED_DIGITS: usize = 15;
+
+/// A MAC as it travels: 64 lower-case hex digits.
+pub(crate) type MacHex = [u8; 64];
+
+/// The random value that tells two otherwise equal proofs apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Nonce([u8; 12]);
+
+impl Nonce {
+    /// A new nonce from the thread's cryptographic generator.
+    #[inline]
+    pub fn random() -> Self {
+        let mut bytes = [0; 12];
+        rand::rng().fill_bytes(&mut bytes);
+        Self(bytes)
+    }
+
+    /// The decoded bytes.
+    #[inline]
+    pub fn to_bytes(self) -> [u8; 12] {
+        self.0
+    }
+}
+
+impl FromStr for Nonce {
+    type Err = InvalidNonce;
+
+    fn from_str(text: &str) -> Result<Self, InvalidNonce> {
+        decode_hex(text.as_bytes()).map(Self).ok_or(InvalidNonce)
+    }
+}
+
+impl fmt::Debug for Nonce {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Nonce(..)")
+    }
+}
+
+/// Text that is not a [`Nonce`].
+#[derive(Debug, thiserror::Error)]
+#[error("a nonce is 24 lower-case hex digits")]
+pub struct InvalidNonce;
+
+/// The part of a proof that breaks the grammar. Displays the rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message is the variant's documentation")]
+pub enum Field {
+    #[error("a proof is at most 2,048 bytes")]
+    Length,
+    #[error("a proof starts with \"v1 \"")]
+    Version,
+    #[error("the key id is 8 lower-case hex digits")]
+    KeyId,
+    #[error("the time is 1 to 15 digits with no sign or leading zero")]
+    Issued,
+    #[error("the nonce is 24 lower-case hex digits")]
+    Nonce,
+    #[error("the address is an IP literal with no port, brackets or zone")]
+    Address,
+    #[error("the method is an HTTP token")]
+    Method,
+    #[error("the route starts with / and is visible ASCII with no space, ? or #")]
+    Route,
+    #[error("a proof ends in a space and 64 lower-case hex digits")]
+    Mac,
+}
+
+#[inline]
+fn decode_hex<const BYTES: usize>(digits: &[u8]) -> Option<[u8; BYTES]> {
+    let mut bytes = [0; BYTES];
+    const_hex::decode_to_slice(digits, &mut bytes).ok()?;
+    is_lower_hex(digits).then_some(bytes)
+}
+
+#[inline]
+fn is_lower_hex(digits: &[u8]) -> bool {
+    all(digits, |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// RFC 9110 §5.6.2.
+#[inline]
+fn is_token(text: &[u8]) -> bool {
+    let allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(byte);
+    !text.is_empty() && text.iter().all(allowed)
+}
+
+#[inline]
+fn is_route(text: &[u8]) -> bool {
+    text.starts_with(b"/") && all(text, |b| b.is_ascii_graphic() & (b != b'?') & (b != b'#'))
+}
+
+/// `Iterator::all` without the early exit, so that it compiles to vector instructions.
+#[inline]
+fn all(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
+    bytes.iter().fold(true, |all, &byte| all & test(byte))
+}
