@@ -14,7 +14,7 @@ use crate::budget::Ledger;
 use crate::policy::Checked;
 use crate::respond::Responder;
 use crate::route::RouteTable;
-use crate::store::{Claimed, Store};
+use crate::store::{self, Claim, Claimed, Operation, Reply, Store, Transaction};
 use crate::{
     Admitted, Budget, Language, Peer, Policy, PolicyError, RateLimitFields, Refusal, WhenUnknown,
 };
@@ -31,7 +31,7 @@ pub(crate) struct Inner {
     pub(crate) warned_of_unknown: AtomicBool,
     pub(crate) warned_of_no_peer: AtomicBool,
     pub(crate) responder: Responder,
-    store: Option<Store>,
+    store: Option<Arc<dyn Store>>,
     clock: Clock,
 }
 
@@ -92,9 +92,13 @@ impl Limiter {
     /// Claims `token` in the shared store, once among all replicas for `lifetime`.
     #[doc(hidden)]
     pub async fn claim_once(&self, token: &[u8], lifetime: Duration) -> Claimed {
-        match &self.0.store {
-            Some(store) => store.claim(token, lifetime).await,
-            None => Claimed::First,
+        let Some(store) = &self.0.store else { return Claimed::First };
+        let token = std::array::from_fn(|index| token.get(index).copied().unwrap_or(0));
+        let (claim, operation) = (Some(Claim { token, lifetime }), Operation::Charge { cost: 1 });
+        match store.send(Transaction { claim, operation, entries: Default::default() }).await {
+            Reply::Replayed => Claimed::Again,
+            Reply::Unavailable => Claimed::Unavailable,
+            Reply::Answered(_) | Reply::Down => Claimed::First,
         }
     }
 
@@ -158,7 +162,7 @@ impl LimiterBuilder {
     pub fn build(self) -> Result<Limiter, PolicyError> {
         let Self { policy, clock, responder } = self;
         let Checked { resolver, grouping, budgets, routes } = policy.check()?;
-        let store = Store::open(policy.store.as_ref()).map_err(|error| error.under("store"))?;
+        let store = store::open(policy.store.as_ref()).map_err(|error| error.under("store"))?;
         let grouping = Arc::new(grouping);
         let budgets = budgets.into_iter().map(|terms| Budget {
             ledger: Ledger::new(terms, clock.clone(), Arc::clone(&grouping)),

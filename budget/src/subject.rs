@@ -79,7 +79,7 @@ impl fmt::Debug for Subject<'_> {
 }
 
 /// A subject in fixed size. Displays as it appears in a store key.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum CounterId {
     Address(Group),
     Account(u128),

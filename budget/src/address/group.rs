@@ -13,7 +13,7 @@ const IPV4_TAG: u64 = 0xffff_ffff;
 const NAT64: u128 = 0x0064_ff9b << 64;
 
 /// The addresses that count as one caller: an IPv4 address, or an IPv6 prefix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Group(pub(crate) u64);
 
 impl Group {

@@ -12,7 +12,7 @@ pub(crate) use ledger::Ledger;
 pub use local::LocalBudget;
 
 use crate::count::{Counter, Quota, Standing};
-use crate::store::{Answer, Operation, Store};
+use crate::store::{Answer, Entry, Operation, Reply, Store, Transaction};
 use crate::subject::CounterId;
 use crate::{Refusal, Subject};
 
@@ -36,7 +36,7 @@ pub(crate) struct Terms {
 #[derive(Clone)]
 pub struct Budget {
     pub(crate) ledger: Arc<Ledger>,
-    pub(crate) store: Option<Store>,
+    pub(crate) store: Option<Arc<dyn Store>>,
 }
 
 impl Budget {
@@ -135,10 +135,13 @@ impl Budget {
             return Ok(None);
         };
         let quota = self.ledger.quota_of(id);
-        let Some(answer) = store.count(self.name(), id, quota, operation).await else {
-            let Terms { name, shadow, .. } = self.ledger.terms;
-            let refuses = store.refuses_when_down() && !shadow;
-            return if refuses { Err(Refusal::store_unavailable(name)) } else { Ok(None) };
+        let Terms { name, shadow, .. } = self.ledger.terms;
+        let entry = Entry { budget: name.as_str().into(), id, quota, block_ms: 0, shadow };
+        let entries = [entry].into_iter().collect();
+        let answer = match store.send(Transaction { claim: None, operation, entries }).await {
+            Reply::Answered(answers) => answers[0],
+            Reply::Unavailable if !shadow => return Err(Refusal::store_unavailable(name)),
+            _ => return Ok(None),
         };
         // Memory follows the store, so that an outage does not hand everyone a fresh budget.
         // Only giving back may lower it: answers arrive in any order, and memory may have

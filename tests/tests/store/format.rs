@@ -6,11 +6,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use harmony_budget::support::Claimed;
 use harmony_budget::testing::ManualClock;
 use harmony_budget::{Budget, BudgetRule, Clock, Email, Limiter, Policy, StoreRule, Subject};
-use harmony_verifier::Verifier;
 use harmony_verifier::testing::TestBff;
+use harmony_verifier::{Reason, Verifier};
 
 use crate::support::{
     HOUR, PATIENCE, Server, admitted, limiter, login, newcomer, remaining, strict,
@@ -77,7 +76,8 @@ async fn prefixes_and_databases_are_apart() {
 #[ignore = "needs redis-server: run scripts/test"]
 async fn a_lost_expiry_is_repaired() {
     let server = Server::redis("").await;
-    let expires = async |key| (1..=3600).contains(&server.ask::<i64>(&format!("TTL {key}")).await);
+    let expires =
+        async |key: &str| (1..=3600).contains(&server.ask::<i64>(&format!("TTL {key}")).await);
     let window = login(strict(&server.url()));
     window.charge(VISITOR).await.unwrap();
     // A peek, a charge and a refusal.
@@ -96,11 +96,14 @@ async fn a_lost_expiry_is_repaired() {
     assert_eq!(remaining(&bucket, VISITOR).await, 8);
     assert_eq!(server.keys().await, [WINDOW]);
 
-    let limiter = limiter(strict(&server.url()));
-    assert_eq!(limiter.claim_once(b"a", HOUR).await, Claimed::First);
-    server.run("PERSIST test:v1:once:61").await;
-    assert_eq!(limiter.claim_once(b"a", HOUR).await, Claimed::Again);
-    assert!(expires("test:v1:once:61").await);
+    let bff = TestBff::new(Clock::system());
+    let [here, there] = [(); 2].map(|()| Verifier::new(bff.keys(), limiter(strict(&server.url()))));
+    let proof = bff.valid("203.0.113.7", "POST", "/login");
+    let once = format!("test:v1:once:{}", proof.to_str().unwrap().split(' ').nth(3).unwrap());
+    here.attest([&proof], "POST", "/login").await.unwrap();
+    server.run(&format!("PERSIST {once}")).await;
+    assert_eq!(there.attest([&proof], "POST", "/login").await, Err(Reason::Replayed));
+    assert!(expires(&once).await);
 }
 
 #[tokio::test]

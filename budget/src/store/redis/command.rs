@@ -2,29 +2,28 @@
 
 use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use redis::aio::ConnectionLike;
 use redis::{Cmd, ErrorKind, RedisResult, Script, ServerErrorKind};
+use smallvec::SmallVec;
 
 use crate::count::Quota;
-use crate::store::{Answer, Operation};
-use crate::subject::CounterId;
+use crate::store::{Answer, Claim, Entry, Operation, Reply};
 
 const SOURCE: &str = include_str!("script.lua");
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
-const PROBE_LIFETIME: Duration = Duration::from_millis(100);
-
-/// One operation, as the script takes it.
+/// What the script does atomically: a transaction, or the part of one that lies in one slot.
 pub(super) struct Command {
-    pub(super) key: String,
-    argument: [u8; 42],
+    pub(super) keys: SmallVec<[String; 3]>,
+    plan: String,
+    claim_ms: Option<u64>,
+    entries: usize,
 }
 
 /// Makes commands whose keys start with the policy's prefix and the format version.
 ///
-/// Nothing in a key holds a brace, so `{key}` inside another key puts both in one cluster slot.
+/// No counter's key holds a brace, so `{key}` inside another key puts both in one cluster slot.
 #[derive(Clone)]
 pub(super) struct Keyspace(Arc<str>);
 
@@ -33,98 +32,102 @@ impl Keyspace {
         Self(format!("{prefix}:v1").into())
     }
 
-    pub(super) fn count(
+    pub(super) fn command(
         &self,
-        budget: &str,
-        id: CounterId,
-        quota: Quota,
+        claim: Option<Claim>,
         operation: Operation,
+        entries: &[Entry],
     ) -> Command {
-        // The algorithm is in the key, because each reads the value in its own way.
-        let algorithm = if quota.is_leaky() { "bucket" } else { "window" };
-        let mut key = String::with_capacity(128);
-        let _ = write!(key, "{}:{algorithm}:{budget}:{id}", self.0);
         let (verb, cost, ends) = match operation {
-            Operation::Peek => (b'p', 0, 0),
-            Operation::Charge { cost } => (b'c', cost, 0),
-            Operation::Refund { cost, ends } => (b'r', cost, ends),
-            Operation::Reset => (b'z', 0, 0),
+            Operation::Peek => ("peek", 0, 0),
+            Operation::Charge { cost } => ("charge", cost, 0),
+            Operation::Refund { cost, ends } => ("refund", cost, ends),
+            Operation::Reset => ("reset", 0, 0),
         };
-        let Quota { rate, room, per_ms, .. } = quota;
-        let numbers = [rate.into(), room.into(), per_ms, cost.into(), ends];
-        Command { key, argument: pack(verb, quota.is_leaky(), numbers) }
+        let mut plan = String::with_capacity(128);
+        let _ = write!(plan, "{verb} {} {cost} {ends}", u8::from(claim.is_some()));
+        let mut keys = SmallVec::new();
+        keys.extend(claim.map(|claim| format!("{}:once:{}", self.0, hex::encode(claim.token))));
+        for Entry { budget, id, quota, block_ms, shadow } in entries {
+            let (leaky, shadow) = (u8::from(quota.is_leaky()), u8::from(*shadow));
+            let Quota { rate, room, per_ms, .. } = quota;
+            let _ = write!(plan, ",{leaky} {shadow} {rate} {room} {per_ms} {block_ms}");
+            // The algorithm is in the key, because each reads the value in its own way.
+            let algorithm = if quota.is_leaky() { "bucket" } else { "window" };
+            let mut key = String::with_capacity(128);
+            let _ = write!(key, "{}:{algorithm}:{budget}:{id}", self.0);
+            let block = (*block_ms > 0).then(|| format!("{}:block:{{{key}}}", self.0));
+            keys.extend([key].into_iter().chain(block));
+        }
+        let claim_ms = claim.map(|claim| claim.lifetime.as_millis().max(1) as u64);
+        Command { keys, plan, claim_ms, entries: entries.len() }
     }
 
-    pub(super) fn claim(&self, token: &[u8], lifetime: Duration) -> Command {
-        once(format!("{}:once:{}", self.0, hex::encode(token)), lifetime)
+    /// A write in the slot of `tag`. It fails where a read would not: on a read-only replica,
+    /// and on a server that is out of memory.
+    pub(super) fn probe(&self, tag: &str) -> Command {
+        let keys = [format!("{}:probe:{{{tag}}}", self.0)].into_iter().collect();
+        Command { keys, plan: "probe 0 0 0".into(), claim_ms: None, entries: 0 }
     }
-
-    /// A write in the slot of `key`. It fails where a read would not: on a read-only replica,
-    /// and on a server that is out of memory. Its key is new, or it might only be read.
-    pub(super) fn probe(&self, key: &str) -> Command {
-        once(format!("{}:probe:{{{key}}}:{:x}", self.0, rand::random::<u64>()), PROBE_LIFETIME)
-    }
-}
-
-/// The value tells this claim from any other, so that one which a proxy resends finds its own
-/// record. It has as many random bits as a Lua number holds.
-fn once(key: String, lifetime: Duration) -> Command {
-    let numbers = [0, 0, lifetime.as_millis().max(1) as u64, 0, rand::random::<u64>() >> 11];
-    Command { key, argument: pack(b'o', false, numbers) }
-}
-
-/// One packed argument costs the server far less than seven in text.
-fn pack(verb: u8, leaky: bool, numbers: [u64; 5]) -> [u8; 42] {
-    let mut argument = [0; 42];
-    argument[..2].copy_from_slice(&[verb, leaky.into()]);
-    for (bytes, number) in argument[2..].as_chunks_mut().0.iter_mut().zip(numbers) {
-        *bytes = (number as f64).to_le_bytes();
-    }
-    argument
 }
 
 /// Runs `commands` in one round trip, or two if the server has forgotten the script.
 pub(super) async fn run<'a>(
     connection: &mut impl ConnectionLike,
-    commands: impl ExactSizeIterator<Item = &'a Command> + Clone,
-) -> RedisResult<Vec<Answer>> {
-    let count = commands.len();
+    commands: impl Iterator<Item = &'a Command> + Clone,
+) -> RedisResult<Vec<Reply>> {
     let by_hash = script_call("EVALSHA", SCRIPT.get_hash(), commands.clone());
     let numbers: Vec<u64> = match by_hash.query_async(connection).await {
         // Not `SCRIPT LOAD`: a cluster sends that to every node, and fails if one is down.
         Err(error) if error.kind() == ServerErrorKind::NoScript.into() => {
-            script_call("EVAL", SOURCE, commands).query_async(connection).await?
+            script_call("EVAL", SOURCE, commands.clone()).query_async(connection).await?
         }
         reply => reply?,
     };
-    match numbers.split_first().map(|(&now, rest)| (now, rest.as_chunks())) {
-        Some((now, (answers, []))) if answers.len() == count => {
-            let answer = |&[done, ends, amount]: &[u64; 3]| Answer {
-                done: done == 1,
-                ends,
-                left_ms: ends.saturating_sub(now).min(Quota::MAX_SPAN.as_millis() as u64),
-                amount: amount.min(Quota::MAX_COUNT.into()),
-            };
-            Ok(answers.iter().map(answer).collect())
-        }
-        _ => {
-            Err((ErrorKind::UnexpectedReturnType, "the script's reply has the wrong length").into())
-        }
-    }
+    replies(&numbers, commands).ok_or_else(|| {
+        (ErrorKind::UnexpectedReturnType, "the script's reply has the wrong length").into()
+    })
 }
 
 fn script_call<'a>(
     name: &str,
     script: &str,
-    commands: impl ExactSizeIterator<Item = &'a Command> + Clone,
+    commands: impl Iterator<Item = &'a Command> + Clone,
 ) -> Cmd {
+    let keys = commands.clone().flat_map(|command| &command.keys);
     let mut call = redis::cmd(name);
-    call.arg(script).arg(commands.len());
-    for command in commands.clone() {
-        call.arg(&command.key);
+    call.arg(script).arg(keys.clone().count());
+    for key in keys {
+        call.arg(key);
     }
+    // As many random bits as a Lua number holds.
+    call.arg(rand::random::<u64>() >> 11);
     for command in commands {
-        call.arg(&command.argument[..]);
+        call.arg(&command.plan).arg(command.claim_ms);
     }
     call
+}
+
+fn replies<'a>(
+    mut numbers: &[u64],
+    commands: impl Iterator<Item = &'a Command>,
+) -> Option<Vec<Reply>> {
+    let now = *numbers.split_off_first()?;
+    let longest = Quota::MAX_SPAN.as_millis() as u64;
+    let answer = |&[done, ends, amount, blocked_ms]: &[u64; 4]| Answer {
+        done: done == 1,
+        ends,
+        left_ms: ends.saturating_sub(now).min(longest),
+        amount: amount.min(Quota::MAX_COUNT.into()),
+        blocked_ms: blocked_ms.min(longest),
+    };
+    let reply = |command: &Command| {
+        if command.claim_ms.is_some() && *numbers.split_off_first()? == 0 {
+            return Some(Reply::Replayed);
+        }
+        let (answers, _) = numbers.split_off(..4 * command.entries)?.as_chunks();
+        Some(Reply::Answered(answers.iter().map(answer).collect()))
+    };
+    let replies = commands.map(reply).collect::<Option<_>>()?;
+    numbers.is_empty().then_some(replies)
 }

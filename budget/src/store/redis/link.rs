@@ -20,7 +20,7 @@ use tokio::time::sleep;
 use super::command::{self, Command};
 use super::node::Node;
 use super::target::Target;
-use crate::store::Answer;
+use crate::store::Reply;
 
 const ASK_SENTINELS_EVERY: Duration = Duration::from_secs(1);
 
@@ -56,7 +56,7 @@ impl Link {
     pub(super) async fn run<'a>(
         &self,
         commands: impl ExactSizeIterator<Item = &'a Command> + Clone,
-    ) -> RedisResult<Vec<Answer>> {
+    ) -> RedisResult<Vec<Reply>> {
         match self.clone() {
             Self::Server(mut connection, _) => command::run(&mut connection, commands).await,
             Self::Cluster(mut connection) => command::run(&mut connection, commands).await,

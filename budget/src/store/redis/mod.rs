@@ -10,25 +10,21 @@ mod node;
 mod pump;
 mod target;
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use self::command::{Command, Keyspace};
+use self::command::Keyspace;
 use self::health::Health;
 use self::pump::Job;
 use self::target::Target;
-use super::{Answer, Claimed, Operation, url_from_env};
-use crate::count::Quota;
-use crate::subject::CounterId;
+use super::{Reply, Store, Transaction, url_from_env};
 use crate::{PolicyError, STORE_URL_VARIABLE, StoreRule};
 
 /// A handle on the store. The thread ends when the last one is dropped.
-#[derive(Clone)]
-pub(crate) struct Store(Arc<Shared>);
-
 struct Shared {
     queue: mpsc::UnboundedSender<Job>,
     health: Arc<Health>,
@@ -60,54 +56,40 @@ fn target(rule: &StoreRule) -> Result<Option<Target>, PolicyError> {
     target.map(Some).map_err(|problem| PolicyError::at("url", problem))
 }
 
-impl Store {
-    pub(super) fn start(rule: &StoreRule) -> Result<Self, PolicyError> {
-        let mut target = target(rule)?.ok_or_else(|| {
-            PolicyError::new(format!("there is no URL: add `url`, or set {STORE_URL_VARIABLE}"))
-        })?;
-        target.prepare_tls().map_err(|problem| PolicyError::at("url", problem))?;
-        let keyspace = Keyspace::new(&rule.prefix);
-        let (health, timeout) = (Arc::new(Health::new(&target, rule.when_down)), rule.timeout);
-        let queue = pump::spawn(target, keyspace.clone(), timeout, Arc::clone(&health)).map_err(
-            |cause| PolicyError::new(format!("cannot start the store's thread: {cause}")),
-        )?;
-        Ok(Self(Arc::new(Shared { queue, health, keyspace, timeout })))
-    }
+pub(super) fn start(rule: &StoreRule) -> Result<Arc<dyn Store>, PolicyError> {
+    let mut target = target(rule)?.ok_or_else(|| {
+        PolicyError::new(format!("there is no URL: add `url`, or set {STORE_URL_VARIABLE}"))
+    })?;
+    target.prepare_tls().map_err(|problem| PolicyError::at("url", problem))?;
+    let keyspace = Keyspace::new(&rule.prefix);
+    let (health, timeout) = (Arc::new(Health::new(&target, rule.when_down)), rule.timeout);
+    let queue = pump::spawn(target, keyspace.clone(), timeout, Arc::clone(&health))
+        .map_err(|cause| PolicyError::new(format!("cannot start the store's thread: {cause}")))?;
+    Ok(Arc::new(Shared { queue, health, keyspace, timeout }))
+}
 
-    pub(crate) fn refuses_when_down(&self) -> bool {
-        self.0.health.refuses_when_down()
-    }
-
-    /// `None` if the store is down.
-    pub(crate) async fn count(
-        &self,
-        budget: &str,
-        id: CounterId,
-        quota: Quota,
-        operation: Operation,
-    ) -> Option<Answer> {
-        self.run(|keyspace| keyspace.count(budget, id, quota, operation)).await
-    }
-
-    pub(crate) async fn claim(&self, token: &[u8], lifetime: Duration) -> Claimed {
-        match self.run(|keyspace| keyspace.claim(token, lifetime)).await {
-            Some(Answer { done: false, .. }) => Claimed::Again,
-            None if self.refuses_when_down() => Claimed::Unavailable,
-            _ => Claimed::First,
+impl Store for Shared {
+    fn send(&self, transaction: Transaction) -> Pin<Box<dyn Future<Output = Reply> + Send>> {
+        let Transaction { claim, operation, entries } = transaction;
+        if claim.is_none() && entries.is_empty() {
+            return Box::pin(async { Reply::Answered(Default::default()) });
         }
-    }
-
-    async fn run(&self, command: impl FnOnce(&Keyspace) -> Command) -> Option<Answer> {
-        let Shared { queue, health, keyspace, timeout } = &*self.0;
-        let mut answer = None;
-        if !health.is_down() {
-            let (reply, answered) = oneshot::channel();
-            let deadline = Instant::now() + *timeout;
+        let (reply, answered) = oneshot::channel();
+        if !self.health.is_down() {
+            let command = self.keyspace.command(claim, operation, &entries);
             // A job that fails, here or later, is dropped, and its reply channel with it.
-            let _ = queue.send(Job { command: command(keyspace), deadline, reply });
-            answer = answered.await.ok();
+            let _ =
+                self.queue.send(Job { command, deadline: Instant::now() + self.timeout, reply });
         }
-        health.count_call(answer.is_some());
-        answer
+        let health = Arc::clone(&self.health);
+        Box::pin(async move {
+            let reply = answered.await;
+            health.count_call(reply.is_ok());
+            reply.unwrap_or(if health.refuses_when_down() {
+                Reply::Unavailable
+            } else {
+                Reply::Down
+            })
+        })
     }
 }

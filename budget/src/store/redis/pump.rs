@@ -17,7 +17,7 @@ use super::command::{Command, Keyspace};
 use super::health::Health;
 use super::link::Link;
 use super::target::Target;
-use crate::store::Answer;
+use crate::store::Reply;
 
 /// Small enough that one script call holds the server up for under a millisecond.
 const MAX_BATCH: usize = 128;
@@ -39,7 +39,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 pub(super) struct Job {
     pub(super) command: Command,
     pub(super) deadline: Instant,
-    pub(super) reply: oneshot::Sender<Answer>,
+    pub(super) reply: oneshot::Sender<Reply>,
 }
 
 type Queue = mpsc::UnboundedReceiver<Job>;
@@ -170,7 +170,7 @@ impl Pump {
         };
         let commands = jobs.iter().map(|job| &job.command);
         let answers = within(oldest.deadline, link.run(commands)).await;
-        let key = || Some(oldest.command.key.clone());
+        let key = || Some(oldest.command.keys[0].clone());
         let answers = answers.map_err(|failure| Failure { key: key(), ..failure })?;
         for (job, answer) in jobs.into_iter().zip(answers) {
             // The caller may have gone.

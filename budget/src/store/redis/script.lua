@@ -1,37 +1,57 @@
 -- The twin of count/quota.rs, which explains the arithmetic. One conformance suite holds both.
 --
--- Each ARGV is one command, packed by command.rs. It acts on the key in the same place.
+-- ARGV is a number that tells this call from any other, then each command's plan, followed by
+-- a lifetime if it claims a nonce. KEYS is each command's nonce, counters and blocks, in order.
 -- A counter's amount is its key's value, and its end is the key's expiry.
--- Returns the time, then for each command: done (1 or 0), ends, amount.
+--
+-- Returns the time, then for each command: whether its claim is the first, if it makes one,
+-- and unless it is not, four numbers for each counter: done, ends, amount, time left blocked.
 
-local call, format, ceil, min, max = redis.call, string.format, math.ceil, math.min, math.max
-local KEYS, ARGV, tonumber, read = KEYS, ARGV, tonumber, struct.unpack
+local call, ceil, min, max = redis.call, math.ceil, math.min, math.max
+local KEYS, ARGV, tonumber = KEYS, ARGV, tonumber
 local MAX_COUNT, NO_EXPIRY = 10000000, -1
 
 -- Read once: some servers let it advance during a script.
-local time = call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local function clock()
+  local time = redis.pcall('TIME')
+  if time[1] then return time[1] * 1000 + math.floor(time[2] / 1000) end
+  -- Some services refuse TIME in a script. Any key's expiry tells the time as well.
+  local key = KEYS[1]
+  local borrowed = call('SET', key, '0', 'NX', 'PX', '60000')
+  call('PEXPIRE', key, '60000', 'NX')
+  time = call('PEXPIRETIME', key) - call('PTTL', key)
+  if borrowed then call('DEL', key) end
+  return time
+end
+local now = clock()
 
 -- Calls to the server are most of the cost, so all keys are read in one. Writes update this.
 local values, found = {}, call('MGET', unpack(KEYS))
 for index = 1, #KEYS do values[KEYS[index]] = found[index] end
 
+-- Not '%d', which stops at 2^31 on a 32-bit server. Most numbers recur within a call.
+local spelt = {}
+local function digits(number)
+  local text = spelt[number] or string.format('%.0f', number)
+  spelt[number] = text
+  return text
+end
+
 -- Value and expiry are set by one command, because a script that fails is not rolled back.
--- '%d' keeps every digit, and is faster than the server's own conversion.
 local function save(key, ends, amount)
   if ends <= now then
     call('DEL', key)
     values[key] = false
     return 0, 0
   end
-  call('SET', key, format('%d', amount), 'PXAT', format('%d', ends))
+  call('SET', key, digits(amount), 'PXAT', digits(ends))
   values[key] = amount
   return ends, amount
 end
 
 -- Anything that is not a live counter counts as none.
 local function load(key, leaky, span)
-  local amount = tonumber(values[key])
+  local amount = values[key] and tonumber(values[key])
   if not (amount and amount >= 0 and amount <= MAX_COUNT) then return 0, 0 end
   local ends = call('PEXPIRETIME', key)
   -- A window keeps its count. A bucket's level was its expiry, so it starts empty.
@@ -42,56 +62,129 @@ local function load(key, leaky, span)
   return ends, amount
 end
 
-local function bucket(key, rate, drops)
-  local drain = ceil(drops / rate)
-  return save(key, now + drain, drain * rate - drops)
+local function level(rule, ends, amount)
+  return rule.leaky and max(0, (ends - now) * rule.rate - amount) or amount
 end
 
-local function count(verb, key, leaky, rate, room, per, cost, charge_ends)
-  if verb == 'z' then return 1, save(key, 0, 0) end
+local function fill(key, rule, drops)
+  local drain = ceil(drops / rule.rate)
+  return save(key, now + drain, drain * rule.rate - drops)
+end
 
-  -- A cost too large to multiply exactly is far beyond the depth, and is refused all the same.
-  local unit = leaky and per or 1
-  local depth, weight = room * unit, cost * unit
-  local ends, amount = load(key, leaky, leaky and ceil(depth / rate) or per)
-  local level = amount
-  if leaky then level = max(0, (ends - now) * rate - amount) end
+local function charge(key, rule, ends, amount)
+  if rule.leaky then return fill(key, rule, level(rule, ends, amount) + rule.weight) end
+  if ends == 0 then return save(key, now + rule.span, rule.weight) end
+  values[key] = call('INCRBY', key, digits(rule.weight))
+  return ends, values[key]
+end
 
-  if verb == 'c' and level + weight <= depth then
-    if leaky then return 1, bucket(key, rate, level + weight) end
-    if ends == 0 then return 1, save(key, now + per, weight) end
-    values[key] = call('INCRBY', key, format('%d', weight))
-    return 1, ends, level + weight
+local function refund(key, rule, ends, amount, charge_ends)
+  if ends == 0 or charge_ends <= now then return 0, ends, amount end
+  if rule.leaky then
+    local not_yet_leaked = min(rule.weight, (charge_ends - now) * rule.rate)
+    return 1, fill(key, rule, max(0, level(rule, ends, amount) - not_yet_leaked))
   end
+  if ends ~= charge_ends then return 0, ends, amount end
+  return 1, save(key, amount > rule.weight and ends or 0, amount - rule.weight)
+end
 
-  if verb == 'r' and ends > 0 and charge_ends > now and (leaky or ends == charge_ends) then
-    if leaky then
-      return 1, bucket(key, rate, max(0, level - min(weight, (charge_ends - now) * rate)))
+-- A call that a proxy sends again finds its own number, and is no replay.
+local function claim(key, lifetime)
+  if values[key] then
+    call('PEXPIRE', key, lifetime, 'NX')
+    return values[key] == ARGV[1]
+  end
+  call('SET', key, ARGV[1], 'PX', lifetime)
+  values[key] = true
+  return true
+end
+
+-- Uses every command that counting needs, and reads back what it wrote.
+local function probe(key)
+  local function try(name, ...)
+    local result = redis.pcall(name, key, ...)
+    if type(result) == 'table' and result.err then error({ err = result.err .. ' (' .. name .. ')' }) end
+    return result
+  end
+  local ends = now + 60000
+  try('SET', '1', 'PXAT', digits(ends))
+  try('PEXPIRE', '1', 'NX')
+  local kept = try('PEXPIRETIME') == ends and try('INCRBY', '1') == 2
+  try('DEL')
+  if not kept then error({ err = 'ERR the server does not keep what is written to it' }) end
+end
+
+-- Most commands in a call have the same plan, so each is read once.
+local plans = {}
+local function read(text)
+  local verb, claims, cost, ends = string.match(text, '^(%a+) (%d) (%d+) (%d+)')
+  local plan = { verb = verb, claims = claims == '1', ends = tonumber(ends), keys = 0 }
+  for leaky, shadow, rate, room, per, block in string.gmatch(text, ',(%d) (%d) (%d+) (%d+) (%d+) (%d+)') do
+    leaky, rate, per, block = leaky == '1', tonumber(rate), tonumber(per), tonumber(block)
+    -- A cost too large to multiply exactly is far beyond the depth, and is refused all the same.
+    local unit = leaky and per or 1
+    plan[#plan + 1] = {
+      leaky = leaky, shadow = shadow == '1', rate = rate, block = block > 0 and block,
+      depth = room * unit, weight = cost * unit, span = leaky and ceil(room * unit / rate) or per,
+      place = plan.keys,
+    }
+    plan.keys = plan.keys + (block > 0 and 2 or 1)
+  end
+  plans[text] = plan
+  return plan
+end
+
+local reply, length = { now }, 1
+
+-- 'charge' may both count and block. Across slots it is done in halves: 'count', then 'block'.
+local function run(plan, first_key)
+  local verb, start, passes = plan.verb, length, true
+  for index = 1, #plan do
+    local rule = plan[index]
+    local key, block_key = KEYS[first_key + rule.place], KEYS[first_key + rule.place + 1]
+    local done, ends, amount, blocked_until = 0, 0, 0, 0
+    if verb == 'reset' then
+      done = 1
+      save(key, 0, 0)
+      if rule.block then save(block_key, 0, 0) end
+    else
+      ends, amount = load(key, rule.leaky, rule.span)
+      if rule.block then blocked_until = load(block_key, false, rule.block) end
+      if verb == 'refund' then
+        done, ends, amount = refund(key, rule, ends, amount, plan.ends)
+      elseif verb ~= 'peek' and blocked_until == 0 then
+        if level(rule, ends, amount) + rule.weight <= rule.depth then
+          done = 1
+        elseif rule.block and verb ~= 'count' then
+          blocked_until = save(block_key, now + rule.block, 1)
+        end
+      end
     end
-    return 1, save(key, level > weight and ends or 0, level - weight)
+    passes = passes and (done == 1 or rule.shadow)
+    reply[length + 1], reply[length + 2], reply[length + 3] = done, ends, amount
+    reply[length + 4] = blocked_until > 0 and blocked_until - now or 0
+    length = length + 4
   end
-
-  return 0, ends, amount
+  if not (passes and (verb == 'charge' or verb == 'count')) then return end
+  for index = 1, #plan do
+    local rule, at = plan[index], start + 4 * index - 3
+    if reply[at] == 1 then
+      reply[at + 1], reply[at + 2] =
+        charge(KEYS[first_key + rule.place], rule, reply[at + 1], reply[at + 2])
+    end
+  end
 end
 
-local function once(key, token, lifetime)
-  if not values[key] then
-    save(key, now + lifetime, token)
-    return 1, 0, 0
+local key, argument = 1, 2
+while ARGV[argument] do
+  local plan, is_first = plans[ARGV[argument]] or read(ARGV[argument]), true
+  if plan.verb == 'probe' then probe(KEYS[key]) end
+  if plan.claims then
+    is_first = claim(KEYS[key], ARGV[argument + 1])
+    key, argument, length = key + 1, argument + 1, length + 1
+    reply[length] = is_first and 1 or 0
   end
-  call('PEXPIRE', key, lifetime, 'NX')
-  return tonumber(values[key]) == token and 1 or 0, 0, 0
-end
-
-local reply = { now }
-for index = 1, #KEYS do
-  local verb, leaky, rate, room, per, cost, stamp = read('<c1Bddddd', ARGV[index])
-  local key, at = KEYS[index], 3 * index
-  if verb == 'o' then
-    reply[at - 1], reply[at], reply[at + 1] = once(key, stamp, per)
-  else
-    reply[at - 1], reply[at], reply[at + 1] =
-      count(verb, key, leaky == 1, rate, room, per, cost, stamp)
-  end
+  if is_first then run(plan, key) end
+  key, argument = key + plan.keys, argument + 1
 end
 return reply
