@@ -162,6 +162,7 @@ impl LimiterBuilder {
     pub fn build(self) -> Result<Limiter, PolicyError> {
         let Self { policy, clock, responder } = self;
         let Checked { resolver, grouping, budgets, routes } = policy.check()?;
+        policy.warnings().for_each(|warning| tracing::warn!("{warning}"));
         let store = store::open(policy.store.as_ref()).map_err(|error| error.under("store"))?;
         let grouping = Arc::new(grouping);
         let budgets = budgets.into_iter().map(|terms| Budget {

@@ -98,7 +98,10 @@ fn main() -> ExitCode {
 
 fn check(path: PathBuf, out: &mut impl Write) -> Outcome {
     match Policy::from_file(&path) {
-        Ok(policy) => writeln!(out, "{policy}")?,
+        Ok(policy) => {
+            writeln!(out, "{policy}")?;
+            policy.warnings().for_each(|warning| tracing::warn!("{warning}"));
+        }
         Err(error) if !path.is_file() => return Err(error.into()),
         Err(error) => {
             eprintln!("error: {error}");

@@ -218,6 +218,14 @@ fn the_manuals_example_runs() {
 }
 
 #[test]
+fn check_warns_once_of_a_route_that_can_hardly_match() {
+    let policy = "budgets.users = { limit = 8, per = '1m', routes = ['GET /users/$id'] }";
+    let ran = on_files("check", &[policy]);
+    assert_eq!((ran.code, ran.err.lines().count()), (0, 1), "{ran:?}");
+    assert!(ran.err.contains("budgets.users.routes") && ran.err.contains("as {name}"), "{ran:?}");
+}
+
+#[test]
 fn key_check_reads_up_to_a_mebibyte() {
     let padded = |bytes: usize| format!("{KEY_1}{}", " ".repeat(bytes - KEY_1.len()));
     assert_eq!(on_files("key check", &[&padded(1 << 20)]).code, 0);

@@ -1,5 +1,5 @@
-//! Any routes and any path: nothing panics, every route that matches as sent is paid, and
-//! respelling the path never makes it cheaper.
+//! Any routes and any target: nothing panics, every route that matches as sent is paid, a plain
+//! path pays no other, and respelling a path never makes it cheaper.
 
 #![no_main]
 
@@ -8,49 +8,61 @@ use std::time::Duration;
 use harmony_verifier::{BudgetRule, Limiter, Policy};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    // The first line is the path. Each other line is the path of one budget's route.
+    // The first line is the path, and the second is noise. Each other is one budget's route.
     let mut lines = text.lines();
-    let path = format!("/{}", lines.next().unwrap_or_default());
+    let path = format!("/{}", lines.next().unwrap_or_default().replace('?', ""));
+    let noise = lines.next().unwrap_or_default();
     let routes: Vec<_> = lines.take(6).map(|line| format!("/{}", line.trim_end())).collect();
+    let rule = || BudgetRule::new(1, Duration::from_secs(1));
     let policy = routes.iter().enumerate().fold(Policy::new(), |policy, (n, route)| {
-        policy.budget(
-            &n.to_string(),
-            BudgetRule::new(1, Duration::from_secs(1)).routes([format!("GET {route}")]),
-        )
+        policy.budget(&n.to_string(), rule().routes([format!("* {route}")]))
     });
-    let limiter = match Limiter::new(policy) {
+    let limiter = match Limiter::new(policy.budget("default", rule().as_default())) {
         Ok(limiter) => limiter,
-        // A route must be refused by our checks, with a cure, and never by the router.
         Err(error) => return assert!(error.to_string().starts_with("budgets."), "{error}"),
     };
-    let pays = |method, path: &str, n: usize| {
-        limiter.bill(method, path).names().any(|name| name == n.to_string())
+    let paid = |target: &str| -> Vec<String> {
+        limiter.bill("POST", target).names().map(Into::into).collect()
     };
+    assert!(!paid(noise).is_empty(), "{noise} is free");
 
-    for (n, route) in routes.iter().enumerate().filter(|(_, route)| route.is_ascii()) {
-        if !matches(route, &path) {
-            continue;
+    let is_plain = |path: &str| {
+        path.split('/').skip(1).all(|segment| {
+            !segment.is_empty() && segment.bytes().all(|b| matches!(b, b'a'..=b'z' | b'{' | b'}'))
+        })
+    };
+    let mut due = Vec::new();
+    for (n, route) in routes.iter().enumerate() {
+        if route.is_ascii() && matches(route, &path) {
+            due.push(n.to_string());
         }
-        assert!(pays("GET", &path, n) && pays("HEAD", &path, n), "{route} and {path}");
-        // An empty parameter is a spelling that only an exact router takes.
-        if path.contains("//") {
-            continue;
-        }
-        let mut respellings =
-            vec![path.to_ascii_uppercase(), path.replace('/', "//"), format!("{path}/")];
-        if !path.contains(['.', '%']) {
-            respellings.push(format!("/x/%2e.{path}/./y/.."));
-        }
-        if !path.contains('%') {
-            respellings.push(
-                path.bytes()
-                    .map(|b| if b == b'/' { "/".into() } else { format!("%{b:02x}") })
-                    .collect(),
-            );
-        }
-        for respelled in respellings {
-            assert!(pays("GET", &respelled, n), "{route} and {respelled}");
-        }
+    }
+    if is_plain(&path) && routes.iter().all(|route| is_plain(&route.replace("{*", "{"))) {
+        due.extend(due.is_empty().then(|| "default".into()));
+        assert_eq!(paid(&path), due, "{path}");
+    }
+
+    let noise = noise.replace('?', "");
+    let mut spellings = vec![
+        path.clone(),
+        path.to_ascii_uppercase(),
+        format!("{path}/"),
+        format!("{path}?{noise}"),
+        format!("http://host{path}"),
+        format!("//{noise}{path}"),
+        format!("{path};{noise}"),
+        format!("{path}#{noise}"),
+        path.replace('/', &format!("/{noise}/../")),
+        path.replace('/', "\\"),
+    ];
+    if is_plain(&path) {
+        let escaped: String = path.bytes().skip(1).map(|byte| format!("%{byte:02x}")).collect();
+        spellings.extend([&escaped, &escaped.replace('%', "%25")].map(|text| format!("/{text}")));
+        spellings.push(format!("{path}.{}", noise.replace('/', "")));
+    }
+    for spelling in spellings {
+        let paid = paid(&spelling);
+        assert!(due.iter().all(|name| paid.contains(name)), "{routes:?} and {spelling}");
     }
 });
 

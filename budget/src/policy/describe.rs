@@ -8,6 +8,16 @@ use crate::address::is_list_header;
 use crate::route::Pattern;
 use crate::store;
 
+impl Policy {
+    /// What is valid but probably a mistake, each with its cure. Building a limiter logs these.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.budgets.iter().flat_map(|(name, rule)| {
+            let doubts = rule.routes.iter().filter_map(|route| Pattern::parse(route).ok()?.doubt());
+            doubts.map(move |doubt| format!("budgets.{name}.routes: {doubt}"))
+        })
+    }
+}
+
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         address(f, &self.address)?;

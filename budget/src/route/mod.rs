@@ -1,14 +1,28 @@
 //! Which budgets a request pays.
+//!
+//! We do not know the router behind us, and routers disagree on much. So only a target that
+//! leaves them little to disagree on is matched segment by segment. Any other is *ambiguous*,
+//! and pays every route whose words it holds in order. Whatever a router then drops, cuts,
+//! splits or resolves, it cannot arrive at a route that was not paid.
 
-mod matcher;
-mod normal;
+mod list;
 mod pattern;
+mod spelling;
+mod target;
+mod tree;
 
+use ahash::AHashMap;
+use http::Method;
 use smallvec::SmallVec;
 
-use matcher::Matcher;
+pub use list::RouteList;
 pub(crate) use pattern::Pattern;
+#[expect(unused_imports)]
+pub(crate) use target::path_of;
 
+use self::pattern::Segment;
+use self::target::Target;
+use self::tree::Tree;
 use crate::PolicyError;
 
 /// Budgets, by their place in the policy.
@@ -16,10 +30,12 @@ pub(crate) type Matches = SmallVec<[u16; 8]>;
 
 #[derive(Debug)]
 pub(crate) struct RouteTable {
-    as_written: Matcher,
-    /// `None` when normalising changes no pattern, as is usual.
-    normalised: Option<Matcher>,
+    routes: Vec<(Pattern, u16)>,
     default: Option<u16>,
+    by_segments: Tree,
+    by_words: Tree,
+    /// The answers for the routes without parameters, worked out in advance.
+    known: AHashMap<String, Vec<(Method, Matches)>>,
 }
 
 impl RouteTable {
@@ -27,69 +43,78 @@ impl RouteTable {
         routes: &[(Pattern, u16)],
         default: Option<u16>,
     ) -> Result<Self, PolicyError> {
-        let normal = |(pattern, budget): &(Pattern, u16)| (pattern.normalised(), *budget);
-        let normalised: Vec<_> = routes.iter().map(normal).collect();
-        Ok(Self {
-            as_written: Matcher::new(routes)?,
-            normalised: (normalised != routes).then(|| Matcher::new(&normalised)).transpose()?,
+        let patterns = || routes.iter().map(|(pattern, _)| pattern);
+        let mut table = Self {
+            routes: routes.to_vec(),
             default,
-        })
+            by_segments: Tree::new(patterns().map(Pattern::normal_segments)),
+            by_words: Tree::new(patterns().map(|pattern| pattern.words().map(Segment::Literal))),
+            known: AHashMap::new(),
+        };
+        for (method, path) in patterns().filter_map(Pattern::only_request) {
+            let mut matches = Matches::new();
+            table.add_matches(method.as_str(), &path, &mut matches);
+            let answers = table.known.entry(path).or_default();
+            if answers.iter().all(|(known, _)| known != method) {
+                answers.push((method.clone(), matches));
+            }
+        }
+        Ok(table)
     }
 
-    /// Adds what the request pays as sent and under each normal reading, keeping `matches`
-    /// sorted and free of repeats.
-    ///
-    /// We do not know which reading the router behind us takes, so each pays in full: one that
-    /// matches nothing pays the default budget.
-    #[inline]
-    pub(crate) fn add_matches(&self, method: &str, path: &str, matches: &mut Matches) {
-        self.add_reading(&self.as_written, &[method], path, matches);
-        let is_normal = normal::is_normal_method(method) && normal::is_normal_path(path);
-        if !is_normal || self.normalised.is_some() {
-            self.add_normal_readings(method, path, matches);
+    /// Adds what a request pays, keeping `matches` sorted and free of repeats. `target` is as it
+    /// came on the request line, whatever its form.
+    pub(crate) fn add_matches(&self, method: &str, target: &str, matches: &mut Matches) {
+        let mut known = self.known.get(target).into_iter().flatten();
+        match known.find(|(known, _)| known == method) {
+            Some((_, budgets)) => matches.extend_from_slice(budgets),
+            None => self.search(method, target, matches),
         }
         matches.sort_unstable();
         matches.dedup();
     }
 
-    fn add_normal_readings(&self, method: &str, path: &str, matches: &mut Matches) {
-        let matcher = self.normalised.as_ref().unwrap_or(&self.as_written);
-        let method = method.to_ascii_uppercase();
-        // Most routers answer HEAD with the GET handler.
-        let methods: &[&str] = if method == "HEAD" { &["HEAD", "GET"] } else { &[&method] };
-        normal::readings(path, |path| self.add_reading(matcher, methods, path, matches));
-    }
-
-    #[inline]
-    fn add_reading(&self, matcher: &Matcher, methods: &[&str], path: &str, matches: &mut Matches) {
-        let before = matches.len();
-        matcher.add_matches(methods, path, matches);
-        if matches.len() == before {
+    /// The default budget is waived only if the request names a route however it is read.
+    fn search(&self, method: &str, target: &str, matches: &mut Matches) {
+        let is_listed = match Target::read(target) {
+            Target::Plain(path) => self.add_reading(method, path, path, matches),
+            Target::Respelled { path, readings } => {
+                let add = |reading: &String| self.add_reading(method, path, reading, matches);
+                readings.iter().map(add).filter(|&is_listed| is_listed).count() == readings.len()
+            }
+            Target::Ambiguous(text) => {
+                let words = spelling::words(text);
+                self.by_words.find_within(&words, |route| _ = self.add(route, method, matches));
+                false
+            }
+        };
+        if !is_listed {
             matches.extend(self.default);
         }
     }
-}
 
-/// Routes in a policy's syntax, matched only as sent.
-#[derive(Debug, Default)]
-pub struct RouteList {
-    routes: Vec<(Pattern, u16)>,
-    matcher: Matcher,
-}
-
-impl RouteList {
-    /// This list and `more`.
-    pub fn with(&self, more: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, PolicyError> {
-        let more = Pattern::parse_all(more)?.into_iter().map(|pattern| (pattern, 0));
-        let routes: Vec<_> = self.routes.iter().cloned().chain(more).collect();
-        let matcher = Matcher::new(&routes)?;
-        Ok(Self { routes, matcher })
+    /// Adds the routes of one reading of `path`, and says whether any also matches as sent.
+    fn add_reading(&self, method: &str, path: &str, reading: &str, matches: &mut Matches) -> bool {
+        let mut is_listed = false;
+        self.by_segments.find(reading, |route| {
+            let pattern = self.add(route, method, matches);
+            is_listed = is_listed || pattern.matches(method, path);
+        });
+        // Rails takes `/login.json` for `/login`. On a GET it is as likely to be a file.
+        if !method.eq_ignore_ascii_case("GET") && !method.eq_ignore_ascii_case("HEAD") {
+            for stem in spelling::stems(reading) {
+                self.by_segments.find(stem, |route| _ = self.add(route, method, matches));
+            }
+        }
+        is_listed
     }
 
-    /// Whether any route matches.
-    pub fn contains(&self, method: &str, path: &str) -> bool {
-        let mut matches = Matches::new();
-        self.matcher.add_matches(&[method], path, &mut matches);
-        !matches.is_empty()
+    /// Adds the budget of a route that was found, unless it is for another method.
+    fn add(&self, route: usize, method: &str, matches: &mut Matches) -> &Pattern {
+        let (pattern, budget) = &self.routes[route];
+        if pattern.may_serve(method) {
+            matches.push(*budget);
+        }
+        pattern
     }
 }

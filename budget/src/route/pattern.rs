@@ -3,9 +3,11 @@
 use std::fmt;
 
 use http::Method;
+use icu_properties::CodePointSetData;
+use icu_properties::props::DefaultIgnorableCodePoint;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::normal;
+use super::spelling;
 use crate::PolicyError;
 
 const MAX_BYTES: usize = 2048;
@@ -18,9 +20,9 @@ const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUER
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pattern {
     /// `None` is any method.
-    pub(super) method: Option<Method>,
+    method: Option<Method>,
     /// What follows each slash.
-    pub(super) segments: Vec<Segment>,
+    segments: Vec<Segment>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +50,11 @@ impl Pattern {
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         const FORM: &str =
             "is not a route: write a method or *, a space and a path, as in \"POST /login\"";
+        if text.contains(is_invisible) {
+            return Err(
+                "has a character that does not show: remove it, or write it as %XX escapes",
+            );
+        }
         let [method, path] = text.split_whitespace().collect::<Vec<_>>()[..] else {
             return Err(FORM);
         };
@@ -73,19 +80,78 @@ impl Pattern {
         Ok(Self { method, segments })
     }
 
-    /// The pattern that matches the normal readings of whatever this one matches.
-    pub(super) fn normalised(&self) -> Self {
-        let mut segments: Vec<_> = (self.segments.iter())
-            .filter_map(|segment| match segment {
-                Segment::Literal(text) if text.is_empty() => None,
-                Segment::Literal(text) => Some(Segment::Literal(normal::segment(text))),
-                other => Some(other.clone()),
-            })
-            .collect();
-        if segments.is_empty() {
-            segments.push(Segment::Literal(String::new()));
+    /// The warning for a route that is valid, but was probably meant in another syntax.
+    pub(crate) fn doubt(&self) -> Option<String> {
+        let cure = self.literals().find_map(|text| {
+            // OData's two are the only such segments in wide use.
+            if text.starts_with('$') && !matches!(text, "$batch" | "$metadata") {
+                Some("write a parameter as {name}")
+            } else if text.contains(['\\', '^', '|']) || text.contains(".+") || text.ends_with('$')
+            {
+                Some("write {name} or {*rest} in place of a regular expression")
+            } else if text.starts_with('(') || text.ends_with('(') {
+                Some("leave out a route group, and list a route with and without an optional part")
+            } else if text.ends_with([',', ';']) {
+                Some("write each route as a string of its own")
+            } else {
+                None
+            }
+        })?;
+        Some(format!("the route \"{self}\" matches only those very characters: {cure}"))
+    }
+
+    /// Whether a request is this route to the letter.
+    pub(super) fn matches(&self, method: &str, path: &str) -> bool {
+        let Some(path) = path.strip_prefix('/') else { return false };
+        if self.method.as_ref().is_some_and(|own| own != method) {
+            return false;
         }
-        Self { method: self.method.clone(), segments }
+        let mut sent = path.split('/').peekable();
+        for segment in &self.segments {
+            match (segment, sent.next()) {
+                (Segment::Rest(_), _) => return true,
+                (Segment::Literal(literal), Some(text)) if literal == text => {}
+                (Segment::Parameter(_), Some(text))
+                    if !text.is_empty() || sent.peek().is_some() => {}
+                _ => return false,
+            }
+        }
+        sent.next().is_none()
+    }
+
+    /// Whether some router would give a request with this method to this route. Most answer HEAD
+    /// with the GET handler.
+    pub(super) fn may_serve(&self, method: &str) -> bool {
+        self.method.as_ref().is_none_or(|own| {
+            method.eq_ignore_ascii_case(own.as_str())
+                || (own == Method::GET && method.eq_ignore_ascii_case("HEAD"))
+        })
+    }
+
+    /// Its method and path, if it leaves neither open.
+    pub(super) fn only_request(&self) -> Option<(&Method, String)> {
+        let literals: Vec<_> = self.literals().collect();
+        let method = self.method.as_ref().filter(|_| literals.len() == self.segments.len())?;
+        Some((method, format!("/{}", literals.join("/"))))
+    }
+
+    pub(super) fn normal_segments(&self) -> impl Iterator<Item = Segment> {
+        self.segments.iter().filter_map(|segment| match segment {
+            Segment::Literal(text) if text.is_empty() => None,
+            Segment::Literal(text) => Some(Segment::Literal(spelling::segment(text))),
+            other => Some(other.clone()),
+        })
+    }
+
+    pub(super) fn words(&self) -> impl Iterator<Item = String> {
+        self.literals().flat_map(spelling::words)
+    }
+
+    fn literals(&self) -> impl Iterator<Item = &str> {
+        self.segments.iter().filter_map(|segment| match segment {
+            Segment::Literal(text) => Some(text.as_str()),
+            _ => None,
+        })
     }
 }
 
@@ -107,7 +173,7 @@ impl Segment {
             Err("has a query or fragment, which are never matched: keep the path alone")
         } else if text.contains(char::REPLACEMENT_CHARACTER) {
             Err("has a character that is not UTF-8: save the file as UTF-8")
-        } else if matches!(normal::segment(text).as_str(), "." | "..") {
+        } else if matches!(spelling::segment(text).as_str(), "." | "..") {
             Err("has a dot segment: write the path that it leads to")
         } else {
             // Browsers send anything but ASCII escaped.
@@ -125,4 +191,9 @@ impl fmt::Display for Pattern {
             Segment::Rest(name) => write!(f, "/{{*{name}}}"),
         })
     }
+}
+
+fn is_invisible(c: char) -> bool {
+    (c.is_control() && !c.is_whitespace())
+        || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c)
 }

@@ -1,0 +1,38 @@
+//! Routes that select requests without charging them.
+
+use super::Pattern;
+use crate::PolicyError;
+
+/// Routes in a policy's syntax, such as the calls that a signer attests.
+///
+/// A budget must catch every spelling that a visitor can think of. This list is for requests
+/// that the program makes itself, so it matches only the spelling that is written in it.
+///
+/// ```
+/// # use harmony_budget::support::RouteList;
+/// let routes = RouteList::default().with(["POST /auth/login", "* /users/{id}"])?;
+/// assert!(routes.contains("GET", "/users/7"));
+/// assert!(!routes.contains("POST", "/auth/LOGIN"));
+/// # Ok::<(), harmony_budget::PolicyError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct RouteList(Vec<Pattern>);
+
+impl RouteList {
+    /// This list and `more`.
+    ///
+    /// A route that could never match is an error. One that is unlikely to, such as
+    /// `GET /users/$id`, is kept, and a warning is logged.
+    pub fn with(&self, more: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, PolicyError> {
+        let more = Pattern::parse_all(more)?;
+        for doubt in more.iter().filter_map(Pattern::doubt) {
+            tracing::warn!("{doubt}");
+        }
+        Ok(Self([self.0.as_slice(), &more].concat()))
+    }
+
+    /// Whether any route matches. `path` has no query.
+    pub fn contains(&self, method: &str, path: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(method, path))
+    }
+}
