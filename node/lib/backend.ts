@@ -3,6 +3,7 @@ import { configure } from './config-error.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
 import { checkOptions, isText } from './options.js';
+import { relocate } from './relocate.js';
 import { HEADER, Signer, type SignerOptions } from './signer.js';
 
 export interface BackendOptions extends SignerOptions {
@@ -63,34 +64,38 @@ export class Backend {
    * admission. A redirect is returned, never followed.
    */
   async fetch(path: string, admission?: Admission, init?: RequestInit): Promise<Response> {
-    return this.forward(new Request(this.#destination.url(path), init), admission, fetch);
+    // A request that is made anew for its path's normal form would lose Node's own option.
+    const { dispatcher } = (init ?? {}) as { dispatcher?: unknown };
+    const send: Send = (request) => fetch(request, { dispatcher } as RequestInit);
+    return this.forward(new Request(this.#destination.url(path), init), admission, send);
   }
 
   /** @internal Sends a request to any URL. Whatever proof it came with is dropped. */
   async forward(request: Request, admission: Admission | undefined, send: Send): Promise<Response> {
-    const url = new URL(request.url);
-    const isOurs = url.origin === this.#origin;
-    if (!isOurs && !request.headers.has(HEADER)) return send(request);
+    if (new URL(request.url).origin === this.#origin) return this.#call(request, admission, send);
+    if (!request.headers.has(HEADER)) return send(request);
+    const outgoing = new Request(request);
+    outgoing.headers.delete(HEADER);
+    return keepAbortable(await send(outgoing), [request, outgoing]);
+  }
 
-    // A copy, so that the caller's request never holds a proof that a retry could send again.
-    const copy = (init?: RequestInit): Request => {
-      const outgoing = new Request(request, init);
-      outgoing.headers.delete(HEADER);
-      return outgoing;
-    };
-    if (!isOurs) {
-      const outgoing = copy();
-      return keepAbortable(await send(outgoing), [request, outgoing]);
-    }
-
+  /** Every call to the backend takes this way. */
+  async #call(request: Request, admission: Admission | undefined, send: Send): Promise<Response> {
+    const [url, proof] = this.#signer.attest(this.#destination, request, admission);
     const deadline = new AbortController();
     const signal = AbortSignal.any([request.signal, deadline.signal]);
-    // fetch would carry the proof on to wherever a redirect points.
-    const outgoing = copy({ redirect: request.redirect === 'error' ? 'error' : 'manual', signal });
-    if (admission && this.#destination.wantsProof(request.method, request.url)) {
-      const proof = this.#signer.proof(admission, request.method, url.pathname);
-      if (proof !== undefined) outgoing.headers.set(HEADER, proof);
+    // A copy, so that the caller's request never holds a proof that a retry could send again.
+    const outgoing = new Request(url === request.url ? request : await relocate(request, url), {
+      // fetch would carry the proof on to wherever a redirect points.
+      redirect: request.redirect === 'error' ? 'error' : 'manual',
+      signal,
+    });
+    const { headers } = outgoing;
+    for (const name of addon.unforwardedHeaders(headers.get('connection') ?? '')) {
+      headers.delete(name);
     }
+    if (proof !== null) headers.set(HEADER, proof);
+
     const timer = setTimeout(() => {
       const problem = `the backend did not answer within ${this.#timeoutMs} ms`;
       deadline.abort(new DOMException(problem, 'TimeoutError'));

@@ -6,6 +6,7 @@ export { ConfigError } from './config-error.js';
 export type { Incoming } from './incoming.js';
 export { Keys } from './keys.js';
 export { type Attempt, type Caller, Limiter, type LimiterOptions } from './limiter.js';
+export { metrics } from './metrics.js';
 export type { AddressRule, BudgetRule, Policy, StoreRule } from './policy.js';
 export { Refusal, type RefusalCode, type RefusalData } from './refusal.js';
 export { HEADER, Signer, type SignerOptions } from './signer.js';

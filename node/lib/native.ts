@@ -49,10 +49,15 @@ export interface Keys {
 export interface Signer {
   proof(ticket: Ticket, method: string, path: string): string | null;
   proofFrom(mailbox: Buffer): () => string | null;
+  attest(
+    destination: Destination,
+    method: string,
+    url: string,
+    ticket: Ticket | undefined,
+  ): [url: string, proof: string | null];
 }
 
 export interface Destination {
-  wantsProof(method: string, url: string): boolean;
   url(path: string): string;
 }
 
@@ -94,6 +99,8 @@ interface Addon {
     issuedMs: number,
     nonce: string,
   ): string;
+  unforwardedHeaders(connection: string): string[];
+  metrics(): string;
   vouchFor(address: string): Ticket;
   addressIn(ticket: Ticket): string | null;
   isUnnamedProxy(address: string, forwarded: string): boolean;
@@ -115,3 +122,5 @@ function load(): Addon {
 
 export const addon: Addon = load();
 addon.startLogging();
+// The first call starts the recording.
+addon.metrics();

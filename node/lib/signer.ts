@@ -37,7 +37,8 @@ export class Signer {
   }
 
   /**
-   * The value of `HEADER` for one call. `path` is as finally sent, without the query.
+   * The value of `HEADER` for one call. `path` is as finally sent, without the query. A proxy
+   * may respell one that is not in normal form, which voids the proof.
    *
    * Undefined without a key, without an address, or for a path that the format cannot carry.
    * Send the call anyway: the backend charges it to this server.
@@ -49,5 +50,15 @@ export class Signer {
     }
     this.#mailbox.ticket = ticket;
     return this.#proofFromMailbox() ?? undefined;
+  }
+
+  /** @internal The URL to send `request` to, and its proof if `destination` attests it. */
+  attest(
+    destination: native.Destination,
+    { method, url }: Request,
+    admission: Admission | undefined,
+  ): [url: string, proof: string | null] {
+    const ticket = admission ? Admission.ticketOf(admission) : undefined;
+    return this.#native.attest(destination, method, url, ticket);
   }
 }

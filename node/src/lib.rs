@@ -9,6 +9,7 @@ pub mod budget;
 pub mod keys;
 pub mod limiter;
 mod mailbox;
+pub mod metrics;
 mod policy;
 pub mod proxy;
 pub mod refusal;

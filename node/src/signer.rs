@@ -1,7 +1,10 @@
 //! Making proofs, and choosing the calls that get one.
 
+use std::net::Ipv6Addr;
+
 use harmony_budget::Admitted;
 use harmony_signer::DestinationError;
+use http::HeaderValue;
 use napi::bindgen_prelude::{Buffer, Function};
 use napi::sys::napi_value;
 use napi::{Env, JsValue, Result};
@@ -34,7 +37,7 @@ impl Signer {
         method: String,
         path: String,
     ) -> Result<Proof> {
-        prove(env, &self.0, &ticket, &method, &path)
+        to_js(env, self.0.proof(&visitor(&ticket), &method, &path))
     }
 
     /// [`Signer::proof`] through a mailbox.
@@ -46,25 +49,48 @@ impl Signer {
     ) -> Result<Function<'env, (), Result<Proof>>> {
         let signer = self.0.clone();
         mailbox::reader(env, mailbox, move |env, ticket, [method, path]| {
-            prove(env, &signer, ticket, method, path)
+            to_js(env, signer.proof(&visitor(ticket), method, path))
         })
     }
+
+    /// The URL to send a call to, and its proof if it gets one.
+    #[napi(catch_unwind, strict)]
+    pub fn attest(
+        &self,
+        env: &Env,
+        destination: &Destination,
+        method: String,
+        url: String,
+        ticket: Option<Vec<i32>>,
+    ) -> Result<(String, Proof)> {
+        let (mut parsed, visitor) =
+            (Url::parse(&url).map_err(error)?, ticket.as_deref().map(visitor));
+        // The two parsers escape different characters, so a call that is not attested keeps Node's.
+        if !destination.0.wants_proof(&method, &parsed) {
+            return Ok((url, None));
+        }
+        let proof = self.0.attest(&destination.0, &method, &mut parsed, visitor.as_ref());
+        Ok((parsed.into(), to_js(env, proof)?))
+    }
+}
+
+/// The fields to remove from a call that has this `Connection` field.
+#[napi(catch_unwind, strict)]
+pub fn unforwarded_headers(connection: String) -> Vec<String> {
+    harmony_signer::unforwarded_headers([connection]).iter().map(ToString::to_string).collect()
 }
 
 /// A JavaScript string, made straight from the header's bytes, if there is a proof.
 pub type Proof = Option<napi_value>;
 
-/// The JavaScript side keeps tickets private, so this one came from a limiter.
-#[inline]
-fn prove(
-    env: &Env,
-    signer: &harmony_signer::Signer,
-    ticket: &[i32],
-    method: &str,
-    path: &str,
-) -> Result<Proof> {
-    let visitor = ticket::address(ticket).map(Admitted::vouched_for_by_own_limiter);
-    let proof = visitor.and_then(|visitor| signer.proof(&visitor, method, path));
+/// The JavaScript side keeps tickets private, so this one came from a limiter. The signer reports
+/// `::` as no address.
+fn visitor(ticket: &[i32]) -> Admitted {
+    let address = ticket::address(ticket).unwrap_or(Ipv6Addr::UNSPECIFIED.into());
+    Admitted::vouched_for_by_own_limiter(address)
+}
+
+fn to_js(env: &Env, proof: Option<HeaderValue>) -> Result<Proof> {
     proof.map(|proof| Ok(env.create_string_latin1(proof)?.raw())).transpose()
 }
 
@@ -89,12 +115,6 @@ impl Destination {
             )),
             cause => error(cause),
         })
-    }
-
-    /// Whether a call goes to this backend's origin and to an attested route.
-    #[napi(catch_unwind, strict)]
-    pub fn wants_proof(&self, method: String, url: String) -> bool {
-        Url::parse(&url).is_ok_and(|url| self.0.wants_proof(&method, &url))
     }
 
     /// The URL of a path, which may have a query.

@@ -105,7 +105,8 @@ impl Reason {
         match self {
             Self::NoKey => "set HARMONY_BFF_VISITOR_KEY to the BFF's value",
             Self::Missing => {
-                "if the caller is the BFF, give it the key and list this route for attestation"
+                "if the caller is the BFF, give it the key, list this route for attestation, and \
+                 check that a budget in its policy admits the visitor's request"
             }
             Self::Duplicated => "find the proxy or middleware that appends the header",
             Self::Malformed(_) => "find the proxy that joins or rewrites the header",

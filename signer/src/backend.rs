@@ -6,23 +6,27 @@ use std::time::Duration;
 
 use harmony_budget::Admitted;
 use harmony_proof::{HEADER, Keys};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use reqwest::{Body, Client, ClientBuilder, RequestBuilder, Response, redirect, retry};
+use reqwest::{Body, Client, ClientBuilder, Request, RequestBuilder, Response, redirect, retry};
 
-use crate::{Destination, DestinationError, Signer};
+use crate::{Destination, DestinationError, Signer, unforwarded_headers};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a response may take to begin, if the user has set no time-out.
+const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 
 /// The BFF's client for its one backend. Clones share connections.
 ///
-/// It removes any proof that it is handed, signs only attested routes, signs at the moment of
-/// sending, never follows a redirect or retries by itself, and ignores `HTTP_PROXY`.
+/// It removes any proof or hop-by-hop field that it is handed, signs only attested routes, with
+/// their paths in normal form and at the moment of sending, never follows a redirect or retries by
+/// itself, and ignores `HTTP_PROXY`.
 #[derive(Clone, Debug)]
 pub struct Backend {
     destination: Arc<Destination>,
     signer: Signer,
     client: Client,
-    timeout: Duration,
+    client_has_timeout: bool,
+    timeout: Option<Duration>,
 }
 
 impl Backend {
@@ -32,7 +36,8 @@ impl Backend {
     }
 
     /// [`Backend::new`] from parts, as for a private certificate authority. The client's
-    /// redirect, retry and proxy settings are overridden.
+    /// redirect, retry and proxy settings are overridden. Its `timeout` or `read_timeout`, if it
+    /// has one, replaces the default.
     pub fn with(
         destination: Destination,
         signer: Signer,
@@ -45,7 +50,8 @@ impl Backend {
             client = client.tls_certs_only([]);
         }
         let client = client.build().map_err(|cause| DestinationError::Client(cause.into()))?;
-        Ok(Self { destination: Arc::new(destination), signer, client, timeout: DEFAULT_TIMEOUT })
+        let (destination, client_has_timeout) = (Arc::new(destination), has_timeout(&client));
+        Ok(Self { destination, signer, client, client_has_timeout, timeout: None })
     }
 
     /// Adds routes whose calls carry a proof, such as `POST /auth/login`.
@@ -57,10 +63,12 @@ impl Backend {
         Ok(self)
     }
 
-    /// The time allowed for a whole call, response body included. The default is 10 s.
+    /// The time allowed for a whole call, response body included, in place of the client's.
+    ///
+    /// With no time-out set anywhere, a response has 10 s to begin, and its body has no limit.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
+        self.timeout = Some(timeout);
         self
     }
 
@@ -79,10 +87,34 @@ impl Backend {
         Call { visitor: Some(visitor), ..self.unattested(method, path) }
     }
 
-    /// A call that never carries a proof, for a request that no budget admitted.
+    /// A call that never carries a proof, for a request that no budget admitted. On an attested
+    /// route it is counted and warned of, since the backend charges it to the BFF.
     pub fn unattested(&self, method: Method, path: &str) -> Call<'_> {
         let request = self.client.request(method, self.destination.url(path));
-        Call { backend: self, visitor: None, request: request.timeout(self.timeout) }
+        Call { backend: self, visitor: None, request }
+    }
+
+    /// Signs and sends a request that was built elsewhere, as in a middleware. Every call takes
+    /// this way. Only one to the backend, on an attested route, gets a proof.
+    pub async fn execute(
+        &self,
+        mut request: Request,
+        visitor: Option<&Admitted>,
+    ) -> Result<Response, SendError> {
+        let length = form_length(&request);
+        remove_unforwarded(request.headers_mut());
+        request.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length)));
+
+        let method = request.method().clone();
+        let url = request.url_mut();
+        let proof = self.signer.attest(&self.destination, method.as_str(), url, visitor);
+        request.headers_mut().extend(proof.map(|proof| (HEADER, proof)));
+
+        *request.timeout_mut() = request.timeout().copied().or(self.timeout);
+        let has_timeout = self.client_has_timeout || request.timeout().is_some();
+        let wait = if has_timeout { Duration::MAX } else { DEFAULT_WAIT };
+        let response = tokio::time::timeout(wait, self.client.execute(request)).await;
+        response.map_err(|_| SendError(Cause::Silence))?.map_err(SendError::new)
     }
 }
 
@@ -104,8 +136,10 @@ impl Call<'_> {
         self.map(|request| request.header(name, value))
     }
 
-    /// Sets several headers.
-    pub fn headers(self, headers: HeaderMap) -> Self {
+    /// Sets several headers, which may be the visitor's. A `Connection` among them removes only
+    /// others among them, never one that you add.
+    pub fn headers(self, mut headers: HeaderMap) -> Self {
+        remove_unforwarded(&mut headers);
         self.map(|request| request.headers(headers))
     }
 
@@ -119,6 +153,11 @@ impl Call<'_> {
         self.map(|request| request.json(value))
     }
 
+    /// Sets anything else that reqwest can: a query, a multipart body, this call's own time-out.
+    pub fn map(self, change: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Self {
+        Self { request: change(self.request), ..self }
+    }
+
     /// A copy to retry with, which gets a proof of its own. `None` if the body is a stream.
     pub fn try_clone(&self) -> Option<Self> {
         Some(Self { request: self.request.try_clone()?, ..*self })
@@ -126,22 +165,7 @@ impl Call<'_> {
 
     /// Signs and sends. Every status is a success here, a 429 or a redirect too.
     pub async fn send(self) -> Result<Response, SendError> {
-        let Backend { destination, signer, client, .. } = self.backend;
-        let mut request = self.request.build().map_err(SendError::new)?;
-        request.headers_mut().remove(HEADER);
-        // From the built request, because parsing the URL has resolved dots and added escapes.
-        let (method, url) = (request.method().as_str(), request.url());
-        if let Some(visitor) = self.visitor
-            && destination.wants_proof(method, url)
-            && let Some(proof) = signer.proof(visitor, method, url.path())
-        {
-            request.headers_mut().insert(HEADER, proof);
-        }
-        client.execute(request).await.map_err(SendError::new)
-    }
-
-    fn map(self, change: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Self {
-        Self { request: change(self.request), ..self }
+        self.backend.execute(self.request.build().map_err(SendError::new)?, self.visitor).await
     }
 }
 
@@ -155,21 +179,62 @@ impl fmt::Debug for Call<'_> {
 /// The backend gave no response. As an axum response it is 504 after a time-out, else 502.
 #[derive(Debug, thiserror::Error)]
 #[error("the backend did not answer")]
-pub struct SendError(#[source] reqwest::Error);
+pub struct SendError(#[source] Cause);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Client(reqwest::Error),
+    #[error("no response began within {DEFAULT_WAIT:?}")]
+    Silence,
+}
 
 impl SendError {
     /// Whether the time ran out.
     pub fn is_timeout(&self) -> bool {
-        self.0.is_timeout()
+        match &self.0 {
+            Cause::Client(cause) => cause.is_timeout(),
+            Cause::Silence => true,
+        }
     }
 
     /// Whether no connection was made, so that the backend cannot have acted on the call.
     pub fn is_connect(&self) -> bool {
-        self.0.is_connect()
+        matches!(&self.0, Cause::Client(cause) if cause.is_connect())
+    }
+
+    /// reqwest's own error, by which a retry policy tells what to retry. There is none if the
+    /// default wait ran out.
+    pub fn into_reqwest(self) -> Result<reqwest::Error, Self> {
+        match self.0 {
+            Cause::Client(cause) => Ok(cause),
+            Cause::Silence => Err(self),
+        }
     }
 
     /// The URL's query may hold an email or a token.
     fn new(cause: reqwest::Error) -> Self {
-        Self(cause.without_url())
+        Self(Cause::Client(cause.without_url()))
     }
+}
+
+fn remove_unforwarded(headers: &mut HeaderMap) {
+    for name in unforwarded_headers(headers.get_all(CONNECTION)) {
+        headers.remove(name);
+    }
+}
+
+/// reqwest streams a multipart form, so only the field that it appends tells the length, and some
+/// backends read no form without one.
+fn form_length(request: &Request) -> Option<HeaderValue> {
+    let last = |name| request.headers().get_all(name).iter().next_back();
+    let is_form = last(CONTENT_TYPE)?.as_bytes().starts_with(b"multipart/form-data");
+    let is_stream = request.body()?.as_bytes().is_none();
+    last(CONTENT_LENGTH).filter(|_| is_form && is_stream).cloned()
+}
+
+/// reqwest shows a client's time-outs nowhere but in its `Debug` text.
+fn has_timeout(client: &Client) -> bool {
+    let settings = format!("{client:?}");
+    ["TotalTimeout: ", " read_timeout: "].iter().any(|field| settings.contains(field))
 }

@@ -6,6 +6,8 @@ use harmony_budget::PolicyError;
 use harmony_budget::support::{RouteList, is_private};
 use url::{Host, Url};
 
+use crate::path::normal_form;
+
 /// Endings that public DNS does not serve. Names of one label are private too.
 const PRIVATE_SUFFIXES: [&str; 9] = [
     ".localhost",
@@ -21,10 +23,14 @@ const PRIVATE_SUFFIXES: [&str; 9] = [
 
 /// A backend's base URL and its attested routes.
 ///
-/// `Backend` is built on this. With another HTTP client, ask it which calls to sign.
+/// `Backend` is built on this. With another HTTP client, give it to [`Signer::attest`].
+///
+/// [`Signer::attest`]: crate::Signer::attest
 pub struct Destination {
     base: Url,
     attested: RouteList,
+    /// The same routes as they were written, for warnings.
+    listed: Vec<String>,
 }
 
 impl Destination {
@@ -50,7 +56,9 @@ impl Destination {
                 && (base.username(), base.password()) == ("", None)
                 && (base.query(), base.fragment()) == (None, None)
         });
-        Ok(Self { base: base.ok_or(DestinationError::Url)?, attested: RouteList::default() })
+        let mut base = base.ok_or(DestinationError::Url)?;
+        base.set_path(&normal_form(base.path()));
+        Ok(Self { base, attested: RouteList::default(), listed: Vec::new() })
     }
 
     /// Adds routes whose calls carry a proof, in a policy's syntax and relative to the base.
@@ -58,17 +66,15 @@ impl Destination {
         &self,
         routes: impl IntoIterator<Item: AsRef<str>>,
     ) -> Result<Self, DestinationError> {
-        Ok(Self { base: self.base.clone(), attested: self.attested.with(routes)? })
+        let mut listed = self.listed.clone();
+        listed.extend(routes.into_iter().map(|route| route.as_ref().to_owned()));
+        Ok(Self { base: self.base.clone(), attested: RouteList::default().with(&listed)?, listed })
     }
 
-    /// Whether a call goes to this backend's origin and to an attested route.
+    /// Whether a call goes to this backend's origin and to an attested route, as its path is
+    /// spelled or in normal form.
     pub fn wants_proof(&self, method: &str, url: &Url) -> bool {
-        fn origin(url: &Url) -> (&str, Option<&str>, Option<u16>) {
-            (url.scheme(), url.host_str(), url.port_or_known_default())
-        }
-        let route = url.path().strip_prefix(self.prefix());
-        origin(url) == origin(&self.base)
-            && route.is_some_and(|route| self.attested.contains(method, route))
+        self.is_origin_of(url) && self.is_among(&self.attested, method, url)
     }
 
     /// The URL of a path, which may have a query. No text can lead outside the base.
@@ -83,8 +89,29 @@ impl Destination {
         url
     }
 
+    /// The first listed route that a call matches. It is slow.
+    pub(crate) fn route_of(&self, method: &str, url: &Url) -> Option<&str> {
+        self.listed.iter().map(String::as_str).find(|route| {
+            RouteList::default().with([route]).is_ok_and(|one| self.is_among(&one, method, url))
+        })
+    }
+
     pub(crate) fn uses_tls(&self) -> bool {
         self.base.scheme() == "https"
+    }
+
+    fn is_origin_of(&self, url: &Url) -> bool {
+        fn origin(url: &Url) -> (&str, Option<&str>, Option<u16>) {
+            (url.scheme(), url.host_str(), url.port_or_known_default())
+        }
+        origin(url) == origin(&self.base)
+    }
+
+    fn is_among(&self, routes: &RouteList, method: &str, url: &Url) -> bool {
+        let matches = |path: &str| {
+            path.strip_prefix(self.prefix()).is_some_and(|route| routes.contains(method, route))
+        };
+        matches(url.path()) || matches(&normal_form(url.path()))
     }
 
     fn prefix(&self) -> &str {

@@ -36,8 +36,11 @@
 #[cfg(feature = "reqwest")]
 mod backend;
 mod destination;
+mod headers;
+mod path;
 #[cfg(all(feature = "reqwest", feature = "axum"))]
 mod relay;
+mod report;
 mod signer;
 
 #[cfg(feature = "reqwest")]
@@ -45,4 +48,5 @@ pub use backend::{Backend, Call, SendError};
 pub use destination::{Destination, DestinationError};
 pub use harmony_budget::*;
 pub use harmony_proof::{HEADER, KeyError, KeyId, Keys};
+pub use headers::unforwarded_headers;
 pub use signer::Signer;

@@ -2,16 +2,13 @@
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use harmony_proof::{Clock, HEADER};
+use harmony_proof::Clock;
 use harmony_support::Throttle;
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONNECTION};
 
+use crate::headers::hop_by_hop;
 use crate::{Call, SendError};
-
-/// Fields that describe one connection (RFC 9110 §7.6.1).
-const HOP_BY_HOP: [&str; 6] =
-    ["connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
 
 impl Call<'_> {
     /// Sends, and makes the answer the BFF's own response: status, headers and a streamed body.
@@ -22,14 +19,9 @@ impl Call<'_> {
             Err(error) => return error.into_response(),
         };
         let (mut parts, body) = answer.into_parts();
-        let options = parts.headers.get_all(CONNECTION).iter().flat_map(|line| line.to_str());
-        let named: Vec<_> =
-            options.flat_map(|line| line.split(',')).map(|name| name.trim().to_owned()).collect();
-        for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
+        for name in hop_by_hop(parts.headers.get_all(CONNECTION)) {
             parts.headers.remove(name);
         }
-        // In case the backend echoes request headers.
-        parts.headers.remove(HEADER);
         (parts.status, parts.headers, Body::new(body)).into_response()
     }
 }

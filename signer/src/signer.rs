@@ -4,8 +4,14 @@ use std::sync::Arc;
 
 use harmony_budget::Admitted;
 use harmony_proof::{Claim, Clock, HEADER, Keys, Nonce, SignError};
-use harmony_support::{Throttle, meter};
-use http::{HeaderValue, Request};
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Uri};
+use url::Url;
+
+use crate::Destination;
+use crate::headers::{hop_by_hop, named_by};
+use crate::path::normal_form;
+use crate::report::Report;
 
 /// Makes proofs, for any HTTP client.
 ///
@@ -38,28 +44,10 @@ pub struct Signer {
     report: Arc<Report>,
 }
 
-#[derive(Debug)]
-struct Report {
-    signed: meter::Counter,
-    no_key: meter::Counter,
-    no_address: meter::Counter,
-    unfit: meter::Counter,
-    unfit_warning: Throttle,
-}
-
 impl Signer {
     /// Signs with the first of `keys`, following them as they are reloaded.
     pub fn new(keys: Keys) -> Self {
-        let calls =
-            |outcome| meter::Counter::new("harmony_signer_calls_total", &[("outcome", outcome)]);
-        let report = Report {
-            signed: calls("signed"),
-            no_key: calls("no_key"),
-            no_address: calls("no_address"),
-            unfit: calls("unfit"),
-            unfit_warning: Throttle::default(),
-        };
-        Self { keys, clock: Clock::system(), report: Arc::new(report) }
+        Self { keys, clock: Clock::system(), report: Arc::new(Report::new()) }
     }
 
     /// Reads this clock instead of the system's.
@@ -69,40 +57,78 @@ impl Signer {
         self
     }
 
-    /// Removes any proof that `request` has, and adds a new one if [`Signer::proof`] makes one.
-    /// Sign last, once the path is final, and anew for every retry.
+    /// Puts the path of `request` in normal form, removes any proof that it has, and adds a new
+    /// one if [`Signer::proof`] makes one. Sign last, and anew for every retry.
+    ///
+    /// Hop-by-hop fields stay, since they may be your own, unless `Connection` names the proof.
+    /// If you copy a visitor's headers, see [`unforwarded_headers`](crate::unforwarded_headers).
     pub fn sign<B>(&self, request: &mut Request<B>, visitor: &Admitted) {
-        request.headers_mut().remove(HEADER);
+        if let Some(uri) = with_normal_path(request.uri()) {
+            *request.uri_mut() = uri;
+        }
+        let headers = request.headers_mut();
+        headers.remove(HEADER);
+        if named_by(headers.get_all(CONNECTION)).contains(&HEADER) {
+            for name in hop_by_hop(headers.get_all(CONNECTION)) {
+                headers.remove(name);
+            }
+        }
         if let Some(proof) = self.proof(visitor, request.method().as_str(), request.uri().path()) {
             request.headers_mut().insert(HEADER, proof);
         }
     }
 
-    /// The value of [`HEADER`] for one call. `path` is as finally sent, without the query.
+    /// The value of [`HEADER`] for a call, if `destination` attests its route. The path of `url`
+    /// is then put in normal form, and the call must go there.
     ///
-    /// `None` without a key, without an address, or for a path that the format cannot carry.
-    /// Send the call anyway: the backend charges it to the BFF.
+    /// An attested route with no `visitor` gets no proof, and is counted and warned of.
+    pub fn attest(
+        &self,
+        destination: &Destination,
+        method: &str,
+        url: &mut Url,
+        visitor: Option<&Admitted>,
+    ) -> Option<HeaderValue> {
+        if !destination.wants_proof(method, url) {
+            return None;
+        }
+        if visitor.is_none() {
+            let route = || destination.route_of(method, url).unwrap_or_default();
+            self.report.no_admission(&self.clock, route);
+        }
+        url.set_path(&normal_form(url.path()));
+        self.proof(visitor?, method, url.path())
+    }
+
+    /// The value of [`HEADER`] for one call. `path` is as finally sent, without the query. A proxy
+    /// may respell one that is not in normal form, which voids the proof.
+    ///
+    /// `None` without a key, without an address (`0.0.0.0` and `::` are none), or for a path that
+    /// the format cannot carry. Send the call anyway: the backend charges it to the BFF.
     pub fn proof(&self, visitor: &Admitted, method: &str, path: &str) -> Option<HeaderValue> {
-        let report = &*self.report;
-        let Some(address) = visitor.address() else {
-            report.no_address.increment();
+        let Self { keys, clock, report } = self;
+        let Some(address) = visitor.address().filter(|address| !address.is_unspecified()) else {
+            report.no_address(clock);
             return None;
         };
         let claim = Claim { address, method, route: path };
-        let proof = harmony_proof::sign(&self.keys, claim, self.clock.wall(), Nonce::random());
+        let proof = harmony_proof::sign(keys, claim, clock.wall(), Nonce::random());
         match proof {
             Ok(_) => report.signed.increment(),
-            // Loading the keys has warned of this.
             Err(SignError::NoKey) => report.no_key.increment(),
-            Err(SignError::Unfit(rule)) => {
-                report.unfit.increment();
-                if report.unfit_warning.allows(self.clock.coarse_ms()) {
-                    tracing::warn!(
-                        "a call goes without a proof, because {rule}: shorten or escape its path"
-                    );
-                }
-            }
+            Err(SignError::Unfit(rule)) => report.unfit(clock, rule),
         }
         proof.ok()
     }
+}
+
+/// `None` for a target with no path, such as `*`, or one that escaping makes too long.
+fn with_normal_path(uri: &Uri) -> Option<Uri> {
+    let mut target = uri.path().starts_with('/').then(|| normal_form(uri.path()))?;
+    if let Some(query) = uri.query() {
+        target.extend(["?", query]);
+    }
+    let mut parts = uri.clone().into_parts();
+    parts.path_and_query = Some(target.try_into().ok()?);
+    Uri::from_parts(parts).ok()
 }

@@ -5,6 +5,7 @@ mod check;
 mod connections;
 mod proxies;
 mod service;
+mod signed_calls;
 mod start;
 mod store;
 mod wire;

@@ -140,7 +140,11 @@ fn reasons_say_what_an_operator_needs() {
     let horizon = Reason::BeforeHorizon { issued: Timestamp(0), horizon: Timestamp(1_000) };
     let reasons = [
         (reason("", &[], path, NOW), "no key".into(), "HARMONY_BFF_VISITOR_KEY"),
-        (reason(KEY_1, &[], path, NOW), "no proof".into(), "list this route"),
+        (
+            reason(KEY_1, &[], path, NOW),
+            "no proof".into(),
+            "list this route for attestation, and check that a budget in its policy admits",
+        ),
         (reason(KEY_1, &["", ""], path, NOW), "more than one".into(), "appends"),
         (reason(KEY_1, &[""], path, NOW), "64 lower-case".into(), "joins"),
         (reason(KEY_2, &[PROOF], path, NOW), format!("key {ID_1} is not among {ID_2}"), "key ids"),

@@ -2,6 +2,7 @@
 
 mod backend;
 mod destination;
+mod sending;
 
 use harmony_proof::{Received, check};
 use harmony_signer::testing::{ManualClock, admitted};

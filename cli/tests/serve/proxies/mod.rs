@@ -1,7 +1,7 @@
 //! The files in `examples/proxies`, in the real Traefik, Caddy and nginx.
 
 mod nginx;
-mod site;
+pub(crate) mod site;
 
 use harmony_proof::HEADER;
 use harmony_tests::client_from;

@@ -37,17 +37,17 @@ const NGINX_MAIN: &str = "daemon off; master_process off; pid nginx.pid; error_l
     }";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Proxy {
+pub(crate) enum Proxy {
     Traefik,
     Caddy,
     Nginx,
 }
 
-pub(super) struct Site {
+pub(crate) struct Site {
     pub(super) service: Service,
     pub(super) proxy: Process,
     /// The proxy, in front of the application.
-    pub(super) backend: SocketAddr,
+    pub(crate) backend: SocketAddr,
     /// nginx's other server, in front of the BFF.
     pub(super) public: SocketAddr,
     pub(super) bff: SocketAddr,
@@ -56,7 +56,7 @@ pub(super) struct Site {
 }
 
 impl Site {
-    pub(super) async fn with_backend_role(proxy: Proxy) -> Self {
+    pub(crate) async fn with_backend_role(proxy: Proxy) -> Self {
         Self::start(proxy, Service::backend(&policy(), &[]).await).await
     }
 

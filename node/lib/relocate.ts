@@ -1,0 +1,17 @@
+/** `request` at another URL, which `new Request` has no way to say. It uses the body up. */
+export async function relocate(request: Request, url: string): Promise<Request> {
+  const { method, headers, cache, credentials, integrity, mode } = request;
+  const init = { method, headers, cache, credentials, integrity, mode, duplex: 'half' };
+  return new Request(url, { ...init, body: await bodyOf(request) } as RequestInit);
+}
+
+/** Bytes stay bytes, or they would lose their length, and some backends read no chunked body. */
+function bodyOf(request: Request): Promise<ArrayBuffer> | ReadableStream | null {
+  if (!request.body) return null;
+  try {
+    // The Fetch standard refuses this mode for a body that was given as a stream, and no other.
+    return new Request(request, { method: 'POST', mode: 'no-cors' }).arrayBuffer();
+  } catch {
+    return request.body;
+  }
+}
