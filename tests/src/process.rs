@@ -38,6 +38,11 @@ impl Process {
         process
     }
 
+    /// Takes charge of a child whose output goes elsewhere.
+    pub fn adopt(child: Child) -> Self {
+        Self { child, output: NamedTempFile::new().unwrap() }
+    }
+
     /// Its process id.
     pub fn id(&self) -> u32 {
         self.child.id()

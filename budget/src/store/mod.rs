@@ -80,8 +80,12 @@ pub(crate) struct Answer {
     pub(crate) left_ms: u64,
     pub(crate) amount: u64,
     /// What is left of a block, or 0.
-    #[allow(dead_code)]
     pub(crate) blocked_ms: u64,
+}
+
+impl Answer {
+    /// For an entry that was not looked at, because another refuses.
+    const UNTOUCHED: Self = Self { done: true, ends: 0, left_ms: 0, amount: 0, blocked_ms: 0 };
 }
 
 /// What became of a transaction.

@@ -11,7 +11,9 @@ use harmony_verifier::testing::TestBff;
 use harmony_verifier::{Reason, Verifier};
 use tokio::time::sleep;
 
-use crate::support::{Cluster, HOUR, PATIENCE, Server, admitted, newcomer, remaining, strict};
+use crate::support::{
+    Cluster, HOUR, PATIENCE, Server, StandIn, admitted, newcomer, remaining, strict,
+};
 
 const MOMENT: Duration = Duration::from_millis(300);
 const YEAR: Duration = Duration::from_secs(366 * 86_400);
@@ -52,6 +54,23 @@ async fn on_a_cluster_of_three() {
 async fn on_a_cluster_of_one() {
     let cluster = Cluster::start(1, "").await;
     suite(Some(strict(&cluster.url()))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server: run scripts/test"]
+async fn on_one_endpoint_with_slots() {
+    let cluster = Cluster::of("valkey-server", 1, "").await;
+    let endpoint = StandIn::with(&cluster.nodes[0], StandIn::hide_the_cluster).await;
+    suite(Some(strict(&endpoint.url()))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server and valkey-server: run scripts/test"]
+async fn where_scripts_may_not_ask_the_time() {
+    for server in Server::both("user default on nopass ~* &* +@all -time").await {
+        suite(Some(strict(&server.url()))).await;
+        every_key_expires(&server).await;
+    }
 }
 
 async fn every_key_expires(server: &Server) {

@@ -110,11 +110,10 @@ async fn a_lost_expiry_is_repaired() {
 #[ignore = "needs redis-server: run scripts/test"]
 async fn junk_under_a_key_is_no_counter() {
     let server = Server::redis("").await;
-    let budget = login(strict(&server.url()));
     for junk in [["SET", "junk"], ["SET", "-1"], ["SET", "1e40"], ["SET", "nan"], ["LPUSH", "1"]] {
         server.run("FLUSHALL").await;
         server.try_words::<()>(&[junk[0], WINDOW, junk[1]]).await.unwrap();
-        assert_eq!(admitted(&budget, VISITOR, 10).await, 8, "{junk:?}");
+        assert_eq!(admitted(&login(strict(&server.url())), VISITOR, 10).await, 8, "{junk:?}");
     }
 }
 
@@ -155,11 +154,12 @@ async fn a_slow_visitor_is_never_refused() {
 #[ignore = "needs redis-server: run scripts/test"]
 async fn a_bucket_leaks_at_its_rate() {
     let server = Server::redis("").await;
-    let budget = budget(&server, BudgetRule::new(7, HOUR).burst(7));
-    assert_eq!(admitted(&budget, VISITOR, 10).await, 8);
+    // A new replica each time, because one that has been refused does not see time being moved.
+    let budget = || budget(&server, BudgetRule::new(7, HOUR).burst(7));
+    assert_eq!(admitted(&budget(), VISITOR, 10).await, 8);
     for (seconds, leaked) in [(400, 0), (115, 1), (3600, 7), (36_000, 8)] {
         let_pass(&server, BUCKET, seconds).await;
-        assert_eq!(admitted(&budget, VISITOR, 10).await, leaked, "after {seconds} s");
+        assert_eq!(admitted(&budget(), VISITOR, 10).await, leaked, "after {seconds} s");
     }
 }
 
@@ -216,7 +216,7 @@ async fn an_operation_takes_one_round_trip_at_most() {
         assert!(budget.refund(receipt).await);
         budget.reset(VISITOR).await.unwrap();
     }
-    // The health probe adds one a second.
+    // The health probe may add some.
     assert!((200..230).contains(&calls().await));
 
     server.freeze();

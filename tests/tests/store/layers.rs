@@ -32,7 +32,7 @@ async fn two_bffs_share_a_visitors_budget() {
     assert_eq!(send(&bffs[0], login("203.0.113.8")).await.status(), 200);
 
     server.kill();
-    let unavailable = send(&bffs[0], login("203.0.113.7")).await;
+    let unavailable = send(&bffs[0], login("203.0.113.8")).await;
     assert_eq!(unavailable.status(), 503);
     assert_eq!(unavailable.headers()["cache-control"], "no-store");
     let body = to_bytes(unavailable.into_body(), 1000).await.unwrap();

@@ -90,6 +90,7 @@ async fn each_outage_earns_one_warning_and_shows_in_metrics() {
         shows("harmony_store_up 1").await;
     }
     shows("harmony_store_outages_total 2").await;
+    eventually(PATIENCE, "the second warning", async || replica.warnings().len() >= 2).await;
     assert_eq!(replica.warnings().len(), 2);
 }
 
@@ -100,11 +101,36 @@ async fn an_eviction_policy_earns_one_warning() {
     let replica = Replica::start(&Replica::strict(&server.url())).await;
     replica.logs("maxmemory-policy is volatile-lru").await;
 
-    let surveys = async || {
-        let info: String = server.ask("INFO commandstats").await;
-        let (_, calls) = info.split_once("cmdstat_evalsha:calls=").unwrap();
-        calls.split(',').next().unwrap().parse::<u32>().unwrap()
-    };
-    eventually(PATIENCE, "two more checks", async || surveys().await >= 3).await;
+    // It looks again at each new connection.
+    server.run("CLIENT KILL TYPE normal").await;
+    let has_looked = async || server.ask::<String>("CLIENT LIST").await.contains("cmd=info");
+    eventually(PATIENCE, "another look", has_looked).await;
+    assert_eq!(replica.visit().await, 200);
     assert_eq!(replica.warnings().len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run scripts/test"]
+async fn a_log_that_is_full_or_closed_changes_nothing() {
+    for is_closed in [false, true] {
+        let mut server = Server::redis("").await;
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        let replica = Replica::logging_to(&Replica::strict(&server.url()), &writer).await;
+        assert_eq!(replica.visit().await, 200);
+        let _unread = (!is_closed).then_some(reader);
+        // It ends when the reader is dropped.
+        std::thread::spawn(move || std::io::copy(&mut std::io::repeat(b'.'), &mut writer));
+
+        for (is_up, gauge) in
+            [(false, "harmony_store_up 0"), (true, "harmony_store_up 1")].repeat(2)
+        {
+            if is_up {
+                server.restart().await
+            } else {
+                server.kill()
+            }
+            eventually(PATIENCE, gauge, async || replica.metrics().await.contains(gauge)).await;
+        }
+        assert_eq!(replica.visit().await, 200);
+    }
 }

@@ -123,8 +123,6 @@ impl Relay {
 
     fn fault_for(&self, request: &str) -> Option<Fault> {
         let mut armed = self.armed.lock().unwrap();
-        // A probe's key quotes the key that failed last.
-        let strikes = |text| request.contains(text) && !request.contains("test:v1:probe:");
-        armed.take_if(|(text, _)| strikes(*text)).map(|(_, fault)| fault)
+        armed.take_if(|(text, _)| request.contains(*text)).map(|(_, fault)| fault)
     }
 }

@@ -1,4 +1,4 @@
-//! Passwords, access rules and TLS. A replica logs at TRACE, the `redis` crate's lines included.
+//! Passwords, access rules and TLS. A replica logs at TRACE, its libraries' lines included.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::process::Command;
 use harmony_tests::free_port;
 use tempfile::TempDir;
 
-use crate::support::{Cluster, Replica, Sentinels, Server};
+use crate::support::{Cluster, PROGRAMS, Replica, Sentinels, Server, login, newcomer, strict};
 
 /// The password, and how a URL spells it. Both hold [`TELLTALE`].
 const PASSWORD: &str = "hunter2+p@ss/word";
@@ -14,7 +14,7 @@ const ENCODED: &str = "hunter2+p%40ss%2Fword";
 const TELLTALE: &str = "hunter2";
 
 /// The access rule that `docs/store.md` gives.
-const LEAST_RIGHTS: &str = "~test:* +eval +evalsha +time +mget +set +incrby +del +pexpire +pexpiretime +info +ping +role +select +asking +readonly +cluster|slots";
+const LEAST_RIGHTS: &str = "~test:* +eval +evalsha +time +mget +set +incrby +del +pexpire +pexpiretime +info +select +asking +cluster|slots";
 
 #[tokio::test]
 #[ignore = "needs redis-server: run scripts/test"]
@@ -48,7 +48,7 @@ async fn a_user_needs_few_rights() {
     }
     for port in [server.port, cluster.nodes[0].port] {
         let log = works(&format!("redis://app:{ENCODED}@127.0.0.1:{port}")).await;
-        assert!(port == server.port || log.contains("TRACE redis::"), "the client's log is seen");
+        assert!(log.contains("DEBUG"), "the log is seen");
         works(&format!("redis://blind:{ENCODED}@127.0.0.1:{port}")).await;
     }
 }
@@ -109,6 +109,60 @@ async fn tls_reaches_through_a_cluster_and_sentinels() {
     works(&format!("rediss://127.0.0.1:{sentinel}?sentinel=main&{}", authority.option())).await;
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server, valkey-server and openssl: run scripts/test"]
+async fn a_cluster_may_announce_addresses_that_its_certificate_lacks() {
+    for program in PROGRAMS {
+        let (authority, port) = (Authority::naming("DNS:localhost"), free_port());
+        let settings = "tls-cluster yes\ncluster-announce-ip 127.0.0.1";
+        let _cluster =
+            Cluster::of(program, 1, &format!("{}\n{settings}", authority.settings(port))).await;
+        works(&format!("rediss://localhost:{port}?{}", authority.option())).await;
+        fails(&format!("rediss://127.0.0.1:{port}?{}", authority.option()), "certificate").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server and openssl: run scripts/test"]
+async fn an_announced_server_needs_its_own_address_or_the_urls_name() {
+    let (authority, sentinel) = (Authority::naming("DNS:localhost"), free_port());
+    let primary = free_port();
+    let settings = format!("{}\ntls-replication yes", authority.settings(sentinel));
+    let _sentinels = Sentinels::watching(primary, 1, &settings).await;
+    let url = format!("rediss://localhost:{sentinel}?sentinel=main&{}", authority.option());
+
+    authority.certify("IP:127.0.0.1");
+    let server = Server::redis(&authority.settings(primary)).await;
+    works(&url).await;
+    drop(server);
+    authority.certify("DNS:other.example");
+    let _server = Server::redis(&authority.settings(primary)).await;
+    fails(&url, "certificate not valid for name").await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server, valkey-server and openssl: run scripts/test"]
+async fn a_self_signed_certificate_is_trusted_as_exactly_that() {
+    for (program, protocol) in PROGRAMS.into_iter().zip(["TLSv1.2", "TLSv1.3"]) {
+        let (ours, theirs, port) = (Authority::new(), Authority::new(), free_port());
+        let settings = ours.settings(port).replace("/server.", "/ca.");
+        let _server = Server::of(program, &format!("{settings}\ntls-protocols {protocol}")).await;
+        let url = format!("rediss://127.0.0.1:{port}");
+        works(&format!("{url}?{}", ours.option())).await;
+        fails(&format!("{url}?{}", theirs.option()), "certificate").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server and openssl: run scripts/test"]
+async fn tls_leaves_the_choice_of_provider_to_the_application() {
+    let (authority, port) = (Authority::new(), free_port());
+    let _server = Server::redis(&authority.settings(port)).await;
+    let budget = login(strict(&format!("rediss://127.0.0.1:{port}?{}", authority.option())));
+    budget.charge(newcomer()).await.unwrap();
+    assert!(rustls::crypto::CryptoProvider::get_default().is_none());
+}
+
 /// Returns the log.
 async fn works(url: &str) -> String {
     let replica = Replica::start(&Replica::strict(url)).await;
@@ -128,19 +182,25 @@ async fn fails(url: &str, cause: &str) {
     assert!(!(replica.process.output() + &replica.metrics().await).contains(TELLTALE));
 }
 
-/// A certificate authority, and its certificate for a server at 127.0.0.1.
+/// A certificate authority, and its certificate for a server, by default at 127.0.0.1.
 struct Authority(TempDir);
 
 impl Authority {
     fn new() -> Self {
-        let directory = TempDir::new().unwrap();
-        issue(directory.path(), "ca", "-addext basicConstraints=critical,CA:TRUE");
-        issue(
-            directory.path(),
-            "server",
-            "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1",
-        );
-        Self(directory)
+        Self::naming("IP:127.0.0.1")
+    }
+
+    fn naming(server: &str) -> Self {
+        let authority = Self(TempDir::new().unwrap());
+        issue(authority.0.path(), "ca", "-addext basicConstraints=critical,CA:TRUE");
+        authority.certify(server);
+        authority
+    }
+
+    /// For the servers that start from now on.
+    fn certify(&self, server: &str) {
+        let options = format!("-CA ca.pem -CAkey ca.key -addext subjectAltName={server}");
+        issue(self.0.path(), "server", &options);
     }
 
     fn settings(&self, port: u16) -> String {

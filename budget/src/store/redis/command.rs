@@ -1,10 +1,11 @@
 //! Format version 1: the keys, and the conversation with `script.lua`.
 
 use std::fmt::Write;
-use std::sync::{Arc, LazyLock};
+use std::slice;
+use std::sync::LazyLock;
 
 use redis::aio::ConnectionLike;
-use redis::{Cmd, ErrorKind, RedisResult, Script, ServerErrorKind};
+use redis::{Cmd, ErrorKind, RedisResult, Script, ServerErrorKind, Value};
 use smallvec::SmallVec;
 
 use crate::count::Quota;
@@ -21,15 +22,22 @@ pub(super) struct Command {
     entries: usize,
 }
 
+/// A charge does both. Across slots, each is a command of its own.
+pub(super) enum Half {
+    /// Counts if there is room.
+    Count,
+    /// Blocks if there is none.
+    Block,
+}
+
 /// Makes commands whose keys start with the policy's prefix and the format version.
 ///
 /// No counter's key holds a brace, so `{key}` inside another key puts both in one cluster slot.
-#[derive(Clone)]
-pub(super) struct Keyspace(Arc<str>);
+pub(super) struct Keyspace(String);
 
 impl Keyspace {
     pub(super) fn new(prefix: &str) -> Self {
-        Self(format!("{prefix}:v1").into())
+        Self(format!("{prefix}:v1"))
     }
 
     pub(super) fn command(
@@ -38,12 +46,29 @@ impl Keyspace {
         operation: Operation,
         entries: &[Entry],
     ) -> Command {
-        let (verb, cost, ends) = match operation {
+        let action = match operation {
             Operation::Peek => ("peek", 0, 0),
             Operation::Charge { cost } => ("charge", cost, 0),
             Operation::Refund { cost, ends } => ("refund", cost, ends),
             Operation::Reset => ("reset", 0, 0),
         };
+        self.build(claim, action, entries)
+    }
+
+    pub(super) fn half(&self, half: Half, cost: u32, entry: &Entry) -> Command {
+        let verb = match half {
+            Half::Count => "count",
+            Half::Block => "block",
+        };
+        self.build(None, (verb, cost, 0), slice::from_ref(entry))
+    }
+
+    fn build(
+        &self,
+        claim: Option<Claim>,
+        (verb, cost, ends): (&str, u32, u64),
+        entries: &[Entry],
+    ) -> Command {
         let mut plan = String::with_capacity(128);
         let _ = write!(plan, "{verb} {} {cost} {ends}", u8::from(claim.is_some()));
         let mut keys = SmallVec::new();
@@ -75,12 +100,22 @@ impl Keyspace {
 pub(super) async fn run<'a>(
     connection: &mut impl ConnectionLike,
     commands: impl Iterator<Item = &'a Command> + Clone,
+    asking: bool,
 ) -> RedisResult<Vec<Reply>> {
+    let mut send = async |call: Cmd| {
+        if !asking {
+            return call.query_async::<Vec<u64>>(connection).await;
+        }
+        // `ASKING` holds for the next command only, so nothing may come between them.
+        let mut both = redis::pipe();
+        both.cmd("ASKING").add_command(call);
+        let reply = connection.req_packed_commands(&both, 1, 1).await?.pop();
+        Ok(redis::from_redis_value(reply.unwrap_or(Value::Nil).extract_error()?)?)
+    };
     let by_hash = script_call("EVALSHA", SCRIPT.get_hash(), commands.clone());
-    let numbers: Vec<u64> = match by_hash.query_async(connection).await {
-        // Not `SCRIPT LOAD`: a cluster sends that to every node, and fails if one is down.
+    let numbers = match send(by_hash).await {
         Err(error) if error.kind() == ServerErrorKind::NoScript.into() => {
-            script_call("EVAL", SOURCE, commands.clone()).query_async(connection).await?
+            send(script_call("EVAL", SOURCE, commands.clone())).await?
         }
         reply => reply?,
     };

@@ -11,6 +11,15 @@ local call, ceil, min, max = redis.call, math.ceil, math.min, math.max
 local KEYS, ARGV, tonumber = KEYS, ARGV, tonumber
 local MAX_COUNT, NO_EXPIRY = 10000000, -1
 
+-- A probe comes alone. It names the command that failed, which some servers do not.
+if ARGV[2] == 'probe 0 0 0' then
+  function call(name, ...)
+    local result = redis.pcall(name, ...)
+    if type(result) == 'table' and result.err then error({ err = result.err .. ' (' .. name .. ')' }) end
+    return result
+  end
+end
+
 -- Read once: some servers let it advance during a script.
 local function clock()
   local time = redis.pcall('TIME')
@@ -101,16 +110,10 @@ end
 
 -- Uses every command that counting needs, and reads back what it wrote.
 local function probe(key)
-  local function try(name, ...)
-    local result = redis.pcall(name, key, ...)
-    if type(result) == 'table' and result.err then error({ err = result.err .. ' (' .. name .. ')' }) end
-    return result
-  end
-  local ends = now + 60000
-  try('SET', '1', 'PXAT', digits(ends))
-  try('PEXPIRE', '1', 'NX')
-  local kept = try('PEXPIRETIME') == ends and try('INCRBY', '1') == 2
-  try('DEL')
+  local ends = save(key, now + 60000, 1)
+  call('PEXPIRE', key, '1', 'NX')
+  local kept = call('PEXPIRETIME', key) == ends and call('INCRBY', key, '1') == 2
+  call('DEL', key)
   if not kept then error({ err = 'ERR the server does not keep what is written to it' }) end
 end
 

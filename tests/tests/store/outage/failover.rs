@@ -1,9 +1,12 @@
 //! A primary that is replaced, and a cluster that changes shape.
 
+use futures_util::future::join_all;
 use harmony_tests::eventually;
 
 use super::load::Load;
-use crate::support::{Cluster, PATIENCE, Sentinels, Server, admitted, login, newcomer, strict};
+use crate::support::{
+    Cluster, PATIENCE, PROGRAMS, Sentinels, Server, admitted, login, newcomer, strict,
+};
 
 #[tokio::test]
 #[ignore = "needs redis-server: run scripts/test"]
@@ -61,15 +64,26 @@ async fn a_cluster_replaces_a_frozen_primary() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: run scripts/test"]
-async fn a_cluster_is_down_while_one_shard_is() {
-    let mut cluster = Cluster::start(2, "cluster-require-full-coverage no").await;
-    let load = Load::start(&cluster.url()).await;
-    cluster.nodes[1].kill();
-    load.carries_on_alone().await;
-    cluster.nodes[1].restart().await;
-    cluster.nodes[1].reports("CLUSTER INFO", "cluster_state", "ok").await;
-    assert!([0, 8].contains(&load.recovers().await), "8 if that shard had the count");
+#[ignore = "needs redis-server and valkey-server: run scripts/test"]
+async fn only_a_dead_shards_keys_are_down() {
+    let lose_a_shard = async |program| {
+        let mut cluster = Cluster::of(program, 2, "cluster-require-full-coverage no").await;
+        let load = Load::start(&cluster.url()).await;
+        let (budget, witness) = (&load.budgets[0], login(strict(&cluster.url())));
+        witness.peek(newcomer()).await.unwrap();
+        cluster.nodes[1].kill();
+        load.goes_on().await;
+        for visitor in std::iter::repeat_with(newcomer).take(40) {
+            let slot = format!("CLUSTER KEYSLOT test:v1:window:login:ip:{visitor}");
+            let is_alive = cluster.nodes[0].ask::<u16>(&slot).await < 8192;
+            assert_eq!(witness.charge_cost(visitor, 5).await.is_ok(), is_alive);
+            assert_eq!(admitted(budget, visitor, 10).await, if is_alive { 3 } else { 8 });
+        }
+        cluster.nodes[1].restart().await;
+        cluster.nodes[1].reports("CLUSTER INFO", "cluster_state", "ok").await;
+        assert!([0, 8].contains(&load.recovers().await), "8 if that shard had the count");
+    };
+    join_all(PROGRAMS.map(lose_a_shard)).await;
 }
 
 #[tokio::test]

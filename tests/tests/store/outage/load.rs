@@ -12,7 +12,7 @@ use harmony_verifier::{Reason, Verifier};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use crate::support::{PATIENCE, admitted, limiter, newcomer, shared_within};
+use crate::support::{PATIENCE, REMEMBERED, admitted, limiter, newcomer, shared_within};
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(1);
 
@@ -89,6 +89,7 @@ impl Load {
     /// visitor got in.
     pub(super) async fn recovers(self) -> u32 {
         shared_within(RESUMES_WITHIN, &self.budgets[0], &self.budgets[1]).await;
+        sleep(REMEMBERED).await;
         self.goes_on().await;
         self.tally.stopping.store(true, Relaxed);
         for worker in self.workers {

@@ -2,6 +2,7 @@
 
 mod replica;
 mod servers;
+mod stand_in;
 
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -11,12 +12,16 @@ use harmony_budget::{Budget, BudgetRule, Limiter, Policy, StoreRule, Subject, Wh
 use harmony_tests::eventually;
 
 pub(crate) use self::replica::Replica;
-pub(crate) use self::servers::{Cluster, Sentinels, Server};
+pub(crate) use self::servers::{Cluster, PROGRAMS, Sentinels, Server};
+pub(crate) use self::stand_in::StandIn;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 /// For whatever is not being timed: long enough for a busy machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+
+/// How long a replica repeats a refusal without asking the store.
+pub(crate) const REMEMBERED: Duration = Duration::from_secs(1);
 
 /// A store that never falls back on memory, where a test could pass without it.
 pub(crate) fn strict(url: &str) -> StoreRule {

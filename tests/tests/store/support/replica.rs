@@ -1,5 +1,6 @@
 //! A backend in a process of its own, with its own environment, log and metrics.
 
+use std::io::PipeWriter;
 use std::process::Command;
 
 use harmony_budget::STORE_URL_VARIABLE;
@@ -7,6 +8,7 @@ use harmony_proof::{Claim, Clock, HEADER, Keys, Nonce};
 use harmony_tests::{Process, client, eventually, free_port};
 use http::HeaderValue;
 use tempfile::NamedTempFile;
+use tokio::net::TcpStream;
 
 use super::{PATIENCE, newcomer};
 
@@ -34,6 +36,17 @@ impl Replica {
         let (policy, port) = (NamedTempFile::new().unwrap(), free_port());
         let mut command = command(&policy, port, store, url);
         Self { process: Process::listening(&mut command, port).await, port, client: client() }
+    }
+
+    /// Its standard output and error both go to `pipe`.
+    pub(crate) async fn logging_to(store: &str, pipe: &PipeWriter) -> Self {
+        let (policy, port) = (NamedTempFile::new().unwrap(), free_port());
+        let mut command = command(&policy, port, store, "");
+        command.stdout(pipe.try_clone().unwrap()).stderr(pipe.try_clone().unwrap());
+        let process = Process::adopt(command.spawn().unwrap());
+        let listens = async || TcpStream::connect(("127.0.0.1", port)).await.is_ok();
+        eventually(PATIENCE, "it listens", listens).await;
+        Self { process, port, client: client() }
     }
 
     /// The output of one that must fail to start.

@@ -5,10 +5,13 @@ use std::process::Command;
 
 use futures_util::future::join_all;
 use harmony_tests::{Process, eventually, free_port};
+use redis::aio::MultiplexedConnection;
 use redis::{Client, FromRedisValue, InfoDict, RedisResult};
 use tempfile::TempDir;
 
 use super::PATIENCE;
+
+pub(crate) const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
 
 pub(crate) struct Server {
     process: Option<Process>,
@@ -20,11 +23,19 @@ pub(crate) struct Server {
 impl Server {
     /// `settings` are lines of its configuration file.
     pub(crate) async fn redis(settings: &str) -> Self {
-        Self::start("redis-server", free_port(), settings, &[]).await
+        Self::of("redis-server", settings).await
     }
 
     pub(crate) async fn valkey(settings: &str) -> Self {
-        Self::start("valkey-server", free_port(), settings, &[]).await
+        Self::of("valkey-server", settings).await
+    }
+
+    pub(crate) async fn both(settings: &str) -> [Self; 2] {
+        [Self::redis(settings).await, Self::valkey(settings).await]
+    }
+
+    pub(crate) async fn of(program: &str, settings: &str) -> Self {
+        Self::start(program, free_port(), settings, &[]).await
     }
 
     /// Not running until [`Server::restart`].
@@ -81,12 +92,14 @@ impl Server {
     }
 
     pub(crate) async fn try_words<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        redis::Cmd::new().arg(words).query_async(&mut self.connect().await?).await
+    }
+
+    pub(crate) async fn connect(&self) -> RedisResult<MultiplexedConnection> {
         let config = redis::AsyncConnectionConfig::new()
             .set_connection_timeout(Some(PATIENCE))
             .set_response_timeout(Some(PATIENCE));
-        let client = Client::open(self.url())?;
-        let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
-        redis::Cmd::new().arg(words).query_async(&mut connection).await
+        Client::open(self.url())?.get_multiplexed_async_connection_with_config(&config).await
     }
 
     /// Waits until the reply to `command` has this `field:value` line.
@@ -110,10 +123,9 @@ impl Server {
         eventually(PATIENCE, "the replica catches up", async || offset(self).await >= goal).await;
     }
 
-    /// Its keys in order, without the health probe's.
+    /// Its keys in order.
     pub(crate) async fn keys(&self) -> Vec<String> {
         let mut keys: Vec<String> = self.ask("KEYS *").await;
-        keys.retain(|key| !key.contains(":v1:probe:"));
         keys.sort();
         keys
     }
@@ -121,6 +133,7 @@ impl Server {
 
 pub(crate) struct Cluster {
     pub(crate) nodes: Vec<Server>,
+    program: &'static str,
     settings: String,
     /// The first node's.
     bus_port: u16,
@@ -129,7 +142,12 @@ pub(crate) struct Cluster {
 impl Cluster {
     /// Primaries that share the slots evenly.
     pub(crate) async fn start(primaries: usize, settings: &str) -> Self {
-        let mut cluster = Self { nodes: Vec::new(), settings: settings.into(), bus_port: 0 };
+        Self::of("redis-server", primaries, settings).await
+    }
+
+    pub(crate) async fn of(program: &'static str, primaries: usize, settings: &str) -> Self {
+        let mut cluster =
+            Self { nodes: Vec::new(), program, settings: settings.into(), bus_port: 0 };
         for index in 0..primaries {
             let (first, end) = (16384 * index / primaries, 16384 * (index + 1) / primaries);
             let setup = [
@@ -166,7 +184,7 @@ impl Cluster {
     async fn add_node(&mut self, setup: &[String]) {
         let (bus_port, settings) = (free_port(), &self.settings);
         let settings = format!("cluster-enabled yes\ncluster-port {bus_port}\n{settings}");
-        let node = Server::redis(&settings).await;
+        let node = Server::of(self.program, &settings).await;
         for command in setup {
             node.run(command).await;
         }
@@ -191,13 +209,17 @@ pub(crate) struct Sentinels(pub(crate) Vec<Server>);
 
 impl Sentinels {
     pub(crate) async fn watching(primary: u16, count: usize, settings: &str) -> Self {
+        Self::of("redis-server", primary, count, settings).await
+    }
+
+    pub(crate) async fn of(program: &str, primary: u16, count: usize, settings: &str) -> Self {
         let settings = format!(
             "sentinel monitor main 127.0.0.1 {primary} {}\n\
              sentinel down-after-milliseconds main 1500\n\
              sentinel failover-timeout main 3000\n{settings}",
             count / 2 + 1
         );
-        let start = |_| Server::start("redis-server", free_port(), &settings, &["--sentinel"]);
+        let start = |_| Server::start(program, free_port(), &settings, &["--sentinel"]);
         Self(join_all((0..count).map(start)).await)
     }
 

@@ -1,0 +1,59 @@
+//! Telling a server that has stopped answering from one that is merely behind.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use harmony_support::Lock;
+use tokio::select;
+use tokio::task::yield_now;
+use tokio::time::{Instant, sleep, sleep_until};
+
+/// The cause of an outage of which nothing more is known.
+pub(super) const SILENT: &str = "no answer within the timeout";
+
+/// When a server last sent anything at all.
+#[derive(Clone)]
+pub(super) struct Pulse(Arc<Lock<Instant>>);
+
+impl Pulse {
+    pub(super) fn new() -> Self {
+        Self(Arc::new(Lock::new(Instant::now())))
+    }
+
+    pub(super) fn beat(&self) {
+        *self.0.lock() = Instant::now();
+    }
+
+    /// Waits for `work` however long it takes, unless the server is silent for `timeout`.
+    pub(super) async fn watch<T>(
+        &self,
+        timeout: Duration,
+        work: impl Future<Output = T>,
+    ) -> Result<T, String> {
+        select! {
+            biased;
+            outcome = work => Ok(outcome),
+            () = self.silence(timeout) => Err(SILENT.into()),
+        }
+    }
+
+    /// Returns once we have listened for `timeout` and heard nothing.
+    pub(super) async fn silence(&self, timeout: Duration) {
+        let mut deadline = Instant::now() + timeout;
+        loop {
+            // In steps, to find out if this process was paused. That time was not spent listening.
+            let step = deadline.min(Instant::now() + timeout / 4);
+            sleep_until(step).await;
+            deadline += step.elapsed();
+            if deadline <= Instant::now() {
+                // The answer may have arrived meanwhile, and not yet have been read.
+                sleep(Duration::from_millis(1)).await;
+                yield_now().await;
+                if self.0.lock().elapsed() >= timeout {
+                    return;
+                }
+            }
+            deadline = deadline.max(*self.0.lock() + timeout);
+        }
+    }
+}
