@@ -35,6 +35,7 @@ mod admit;
 mod axum;
 mod budget;
 mod count;
+mod email;
 #[cfg(feature = "tower")]
 mod layer;
 mod limiter;

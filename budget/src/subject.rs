@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use sha2::{Digest, Sha256};
 
 use crate::address::Group;
+use crate::email;
 
 /// Whose counter to charge. Kinds never share a counter, even for equal text.
 ///
@@ -16,7 +17,8 @@ pub enum Subject<'a> {
     Address(IpAddr),
     /// A verified account. It gets the budget's `account_multiplier`, if there is one.
     Account(&'a str),
-    /// An email address, trimmed and lower-cased.
+    /// An email address. Spellings that differ only in case, accents, width, surrounding white
+    /// space or characters that do not show share a counter.
     Email(&'a str),
     /// An API key.
     ApiKey(&'a str),
@@ -55,7 +57,7 @@ impl Subject<'_> {
     }
 
     fn digest_folded(self, text: &str) -> u128 {
-        self.digest(&text.trim().to_lowercase())
+        self.digest(&email::fold(text))
     }
 
     fn digest(self, text: &str) -> u128 {

@@ -2,7 +2,10 @@ import type { Standing } from './admission.js';
 import type * as native from './native.js';
 import { Refusal } from './refusal.js';
 
-/** Whose counter to charge. Kinds never share one. Emails are trimmed and lower-cased. */
+/**
+ * Whose counter to charge. Kinds never share one. Emails that differ only in case, accents, width,
+ * surrounding white space or characters that do not show share a counter.
+ */
 export type Subject =
   | { address: string }
   | { account: string }

@@ -3,6 +3,7 @@
 mod address;
 mod admit;
 mod counting;
+mod emails;
 mod layer;
 mod memory;
 mod model;
