@@ -21,7 +21,10 @@ export class Keys {
     return new Keys(() => addon.Keys.fromEnv());
   }
 
-  /** Reads a key file and follows it: a change takes effect within 2 s. */
+  /**
+   * Reads a key file and follows it: other keys take effect within 2 s. A file that stays empty
+   * or missing for 30 s revokes every key.
+   */
   static fromFile(path: string): Keys {
     return new Keys(() => addon.Keys.fromFile(path));
   }

@@ -1,94 +1,102 @@
-//! Following a key file.
-//!
-//! The file is read by path at every look, which sees a rewrite, a rename and a swapped
-//! symlink alike, on any file system.
+//! Following a key file, on a thread that does nothing else, so that a revocation waits for
+//! nothing.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
-use harmony_support::{read_text, shown_path, upkeep};
-use zeroize::Zeroizing;
+use harmony_support::{log_aside, read_text, shown_path};
 
+use super::reader::{Content, MAX_FILE_BYTES, Reader};
 use super::{KeyError, Keys};
 
-const MAX_FILE_BYTES: u64 = 64 * 1024;
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
-/// A file caught mid-write can be empty or hold only the first key, and both are valid. So a
-/// change counts only once it has stood still for this many further looks: one second.
+/// A file caught mid-write can hold only the first key, which is valid. So a change counts only
+/// once it has stood still for this many further looks: one second.
 const LOOKS_TO_SETTLE: u32 = 4;
 
-/// A deleted file reads as empty: both revoke.
-type Content = Result<Zeroizing<String>, ErrorKind>;
+/// `slow-command > file` leaves it empty for as long as the command takes. This is 30 s.
+const LOOKS_TO_REVOKE: u32 = 120;
 
 pub(super) fn follow(path: PathBuf) -> Result<Keys, KeyError> {
-    let (keys, mut watcher) = Watcher::open(path)?;
+    let (keys, mut watcher) = Watcher::open(&path)?;
     // A pipe, as from `<(vault read …)`, is empty the second time, which would revoke.
-    if !watcher.path.is_file() {
+    if !path.is_file() {
         return Ok(keys);
     }
-    upkeep::every(LOOK_EVERY, &keys.0, move |keys| {
-        watcher.look(&Keys(Arc::clone(keys)));
-    });
+    let followed = Arc::downgrade(&keys.0);
+    let watch = move || {
+        while let Some(keys) = followed.upgrade() {
+            watcher.look(&Keys(keys));
+            thread::sleep(LOOK_EVERY);
+        }
+    };
+    let started = thread::Builder::new().name("harmony-keys".into()).spawn(watch);
+    started.map_err(|error| KeyError::Unreadable(error).found_in(describe(&path)))?;
     Ok(keys)
 }
 
 struct Watcher {
-    path: PathBuf,
+    reader: Reader,
     seen: Content,
-    looks_left: u32,
+    /// How many looks have found `seen` again.
+    still_for: u32,
 }
 
 impl Watcher {
-    fn open(path: PathBuf) -> Result<(Keys, Self), KeyError> {
-        let locate = |error: KeyError| error.found_in(describe(&path));
+    fn open(path: &Path) -> Result<(Keys, Self), KeyError> {
+        let locate = |error: KeyError| error.found_in(describe(path));
         let unreadable = |error| locate(KeyError::Unreadable(error));
-        let text = read_text(&path, MAX_FILE_BYTES).map_err(unreadable)?;
+        let text = read_text(path, MAX_FILE_BYTES).map_err(unreadable)?;
         let keys = Keys::parse(&text).map_err(locate)?;
-        let watcher = Self {
-            // Otherwise a change of working directory would look like a revocation.
-            path: std::path::absolute(&path).map_err(unreadable)?,
-            seen: Ok(text),
-            looks_left: 0,
-        };
-        Ok((keys, watcher))
+        // Otherwise a change of working directory would look like a revocation.
+        let reader = Reader::new(std::path::absolute(path).map_err(unreadable)?);
+        Ok((keys, Self { reader, seen: Ok(text).into(), still_for: u32::MAX }))
     }
 
     fn look(&mut self, keys: &Keys) {
-        let content = self.read();
-        if content != self.seen {
-            self.seen = content;
-            self.looks_left = LOOKS_TO_SETTLE;
-        } else if self.looks_left > 0 {
-            self.looks_left -= 1;
-            if self.looks_left == 0 {
-                self.apply(keys);
-            }
+        match self.reader.read().filter(|content| *content != self.seen) {
+            Some(content) => (self.seen, self.still_for) = (content, 0),
+            None => self.still_for = self.still_for.saturating_add(1),
         }
-    }
-
-    fn read(&self) -> Content {
-        // Opening a pipe would block the upkeep thread for good.
-        if self.path.metadata().is_ok_and(|found| !found.is_file()) {
-            return Err(ErrorKind::Unsupported);
-        }
-        match read_text(&self.path, MAX_FILE_BYTES) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Zeroizing::default()),
-            other => other.map_err(|error| error.kind()),
-        }
+        self.apply(keys);
     }
 
     fn apply(&self, keys: &Keys) {
-        let outcome = match &self.seen {
-            Ok(text) => keys.replace(text),
-            Err(kind) => Err(KeyError::Unreadable(io::Error::from(*kind))),
-        };
-        if let Err(error) = outcome {
-            let error = error.found_in(describe(&self.path));
-            tracing::warn!("{error}; the last good keys stay in force until the file is fixed");
+        match (&self.seen, self.still_for) {
+            (Content::Text(text), LOOKS_TO_SETTLE) => {
+                keys.replace(text).unwrap_or_else(|error| self.warn_of(&error));
+            }
+            (Content::Unreadable(kind), LOOKS_TO_SETTLE) => {
+                self.warn_of(&KeyError::Unreadable(io::Error::from(*kind)));
+            }
+            (Content::Blank, LOOKS_TO_SETTLE) => self.warn(
+                "is empty or missing, which revokes every key after 30 s; to revoke them now, \
+                 write a new key to it",
+            ),
+            (Content::Blank, LOOKS_TO_REVOKE) => keys.put_in_force(Vec::new()),
+            // The change may be a revocation, and a flood of connections must not hold one off.
+            (Content::OutOfReach, LOOKS_TO_SETTLE) => {
+                keys.put_in_force(Vec::new());
+                self.warn(
+                    "has changed, and too many files are open to read it; no key is in force \
+                     until it can be read: raise the open-file limit",
+                );
+            }
+            _ => {}
         }
+    }
+
+    fn warn_of(&self, error: &KeyError) {
+        self.warn(&format!("{error}; the last good keys stay in force until the file is fixed"));
+    }
+
+    fn warn(&self, problem: &str) {
+        let line = format!("{}: {problem}", describe(self.reader.path()));
+        log_aside(move || tracing::warn!("{line}"));
     }
 }
 
@@ -112,12 +120,12 @@ mod tests {
         fn new(text: &str) -> Self {
             let folder = tempfile::tempdir().unwrap();
             fs::write(folder.path().join("key"), text).unwrap();
-            let (keys, watcher) = Watcher::open(folder.path().join("key")).unwrap();
+            let (keys, watcher) = Watcher::open(&folder.path().join("key")).unwrap();
             Self { _folder: folder, keys, watcher }
         }
 
         fn write(&self, text: &str) {
-            fs::write(&self.watcher.path, text).unwrap();
+            fs::write(self.watcher.reader.path(), text).unwrap();
         }
 
         /// How many keys are in force after `looks` more looks.
@@ -155,7 +163,7 @@ mod tests {
         assert_eq!((keys.ids().len(), Arc::weak_count(&keys.0)), (2, 0));
 
         let mut file = Followed::new(&two_keys());
-        file.watcher.path = path.into();
+        file.watcher.reader = Reader::new(path.into());
         assert_eq!(file.after(5), 2);
     }
 
@@ -177,10 +185,32 @@ mod tests {
         file.write(&" ".repeat(65 * 1024));
         assert_eq!(file.after(5), 2);
         file.write("\n");
-        assert_eq!(file.after(5), 0);
+        assert_eq!((file.after(120), file.after(1)), (2, 0));
         file.write(&format!("{}{}", two_keys(), " ".repeat(63 * 1024)));
         assert_eq!(file.after(5), 2);
-        fs::remove_file(&file.watcher.path).unwrap();
-        assert_eq!(file.after(5), 0);
+        fs::remove_file(file.watcher.reader.path()).unwrap();
+        assert_eq!((file.after(120), file.after(1)), (2, 0));
+    }
+
+    #[test]
+    fn the_30_seconds_run_through_every_kind_of_blank_and_end_with_a_key() {
+        let mut file = Followed::new(&two_keys());
+        file.write("");
+        assert_eq!(file.after(119), 2);
+        file.write(&"3".repeat(64));
+        assert_eq!((file.after(4), file.after(1), file.after(200)), (2, 1, 1));
+
+        fs::remove_file(file.watcher.reader.path()).unwrap();
+        assert_eq!(file.after(60), 1);
+        file.write("\"\"\n");
+        assert_eq!((file.after(60), file.after(1)), (1, 0));
+    }
+
+    #[test]
+    fn a_change_that_cannot_be_opened_suspends_the_keys() {
+        let mut file = Followed::new(&two_keys());
+        (file.watcher.seen, file.watcher.still_for) = (Content::OutOfReach, LOOKS_TO_SETTLE);
+        file.watcher.apply(&file.keys);
+        assert_eq!((file.after(0), file.after(5)), (0, 2));
     }
 }

@@ -3,6 +3,7 @@
 mod error;
 mod file;
 mod key;
+mod reader;
 mod text;
 
 use std::ffi::OsString;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::{env, fmt};
 
 use arc_swap::{ArcSwap, Guard};
+use harmony_support::log_aside;
 use zeroize::Zeroizing;
 
 pub use error::KeyError;
@@ -45,20 +47,16 @@ impl Keys {
         Key::parse_list(text).map(Self::new)
     }
 
-    /// Reads a key file and follows it: a change takes effect within 2 s. An emptied or
-    /// deleted file revokes every key; a malformed one is reported and changes nothing.
+    /// Reads a key file and follows it: other keys take effect within 2 s. A file that stays
+    /// empty or missing for 30 s revokes every key; a malformed one is reported and changes
+    /// nothing. A thread follows it, so a process that forks calls this afterwards.
     pub fn from_file(path: impl Into<PathBuf>) -> Result<Self, KeyError> {
         file::follow(path.into())
     }
 
     /// Puts other keys in force, as from a secret manager. After an error the old ones stay.
     pub fn replace(&self, text: &str) -> Result<(), KeyError> {
-        let ring = Ring::new(Key::parse_list(text)?);
-        if ring.ids != self.ring().ids {
-            ring.announce();
-        }
-        self.0.store(Arc::new(ring));
-        Ok(())
+        Key::parse_list(text).map(|keys| self.put_in_force(keys))
     }
 
     /// The id of each key, the signing key first.
@@ -66,8 +64,8 @@ impl Keys {
         self.ring().ids.to_vec()
     }
 
-    /// The keys themselves, the signing key first.
-    #[doc(hidden)]
+    /// Copies of the keys themselves, the signing key first, as for planning a rotation. Each is
+    /// wiped on drop, and none is revoked by a later change.
     pub fn to_vec(&self) -> Vec<Key> {
         self.ring().keys.clone()
     }
@@ -79,8 +77,16 @@ impl Keys {
 
     fn new(keys: Vec<Key>) -> Self {
         let ring = Ring::new(keys);
-        ring.announce();
+        announce(&ring.ids);
         Self(Arc::new(ArcSwap::from_pointee(ring)))
+    }
+
+    fn put_in_force(&self, keys: Vec<Key>) {
+        let ring = Ring::new(keys);
+        let ids = Arc::clone(&ring.ids);
+        if self.0.swap(Arc::new(ring)).ids != ids {
+            log_aside(move || announce(&ids));
+        }
     }
 
     /// Compose files and charts pass an unset variable on as an empty one, so the two are alike.
@@ -106,17 +112,15 @@ impl Ring {
         let ids = keys.iter().map(Key::id).collect();
         Self { keys, ids }
     }
+}
 
-    fn announce(&self) {
-        match self.ids.first() {
-            Some(signing) => {
-                tracing::info!(%signing, verifying = KeyId::list(&self.ids), "keys in force");
-            }
-            None => tracing::warn!(
-                "no key is configured, so no proof is sent or accepted and all visitors behind \
-                 the BFF share one budget: set {KEY_VARIABLE} (`harmony-visitor key new` makes one)"
-            ),
-        }
+fn announce(ids: &[KeyId]) {
+    match ids.first() {
+        Some(signing) => tracing::info!(%signing, verifying = KeyId::list(ids), "keys in force"),
+        None => tracing::warn!(
+            "no key is configured, so no proof is sent or accepted and all visitors behind the \
+             BFF share one budget: set {KEY_VARIABLE} (`harmony-visitor key new` makes one)"
+        ),
     }
 }
 

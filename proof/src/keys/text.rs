@@ -12,7 +12,7 @@ impl Key {
     /// in force. Letter case, surrounding white space and quotes around the whole do not
     /// matter, and a repeated key counts once.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, KeyError> {
-        let text = unquote(text.trim_start_matches('\u{feff}').trim()).trim();
+        let text = bare(text);
         let mut keys: Vec<Self> = Vec::new();
         if text.is_empty() {
             return Ok(keys);
@@ -30,6 +30,14 @@ impl Key {
         }
         Ok(keys)
     }
+}
+
+pub(super) fn is_blank(text: &str) -> bool {
+    bare(text).is_empty()
+}
+
+fn bare(text: &str) -> &str {
+    unquote(text.trim_start_matches('\u{feff}').trim()).trim()
 }
 
 /// `docker run --env-file` keeps the quotes that a shell would remove.

@@ -9,6 +9,14 @@ fn ids(keys: &Keys) -> Vec<String> {
     keys.ids().iter().map(ToString::to_string).collect()
 }
 
+fn await_ids(keys: &Keys, wanted: &[&str]) {
+    let deadline = Instant::now() + Duration::from_secs(10);
+    while ids(keys) != wanted {
+        assert!(Instant::now() < deadline);
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 #[test]
 fn keys_are_read_as_people_paste_them() {
     for text in [
@@ -85,11 +93,7 @@ fn a_key_file_may_be_utf_16_and_is_followed() {
     assert_eq!(ids(&keys), [ID_1]);
 
     fs::write(&file, KEY_2).unwrap();
-    let deadline = Instant::now() + Duration::from_secs(10);
-    while ids(&keys) != [ID_2] {
-        assert!(Instant::now() < deadline);
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    await_ids(&keys, &[ID_2]);
 }
 
 #[test]
@@ -113,5 +117,24 @@ fn each_change_of_keys_is_logged_by_id() {
     let keys = Keys::parse(KEY_1).unwrap();
     assert!(logs_contain(&format!("signing={ID_1}")));
     keys.replace(&format!("{KEY_2},{KEY_1}")).unwrap();
+    harmony_support::flush_log();
     assert!(logs_contain(&format!("signing={ID_2} verifying=\"{ID_2}, {ID_1}\"")));
+}
+
+#[test]
+fn a_slow_rewrite_of_a_key_file_revokes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["emptied", "deleted"].map(|name| folder.path().join(name));
+    let followed = paths.clone().map(|path| {
+        fs::write(&path, KEY_1).unwrap();
+        Keys::from_file(path).unwrap()
+    });
+    fs::write(&paths[0], "").unwrap();
+    fs::remove_file(&paths[1]).unwrap();
+    std::thread::sleep(Duration::from_secs(2));
+    for (keys, path) in followed.iter().zip(paths) {
+        assert_eq!(ids(keys), [ID_1]);
+        fs::write(path, KEY_2).unwrap();
+        await_ids(keys, &[ID_2]);
+    }
 }
