@@ -19,10 +19,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use harmony_budget::Policy;
 use harmony_proof::KEY_VARIABLE;
-use harmony_support::may_hold_key;
+use harmony_support::{flush_log, log_to_stderr, may_hold_key, write_stderr};
 use tracing::Level;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 /// Signs and verifies visitors' addresses between a BFF and its backend.
 ///
@@ -59,40 +57,38 @@ enum Command {
 type Outcome = Result<bool, Box<dyn Error>>;
 
 fn main() -> ExitCode {
-    let command = match Arguments::try_parse() {
-        Ok(arguments) => arguments.command,
+    let outcome = match Arguments::try_parse() {
+        Ok(arguments) => run(arguments.command),
         Err(usage) if may_hold_key(&usage.to_string()) => {
-            eprintln!("error: an argument looks like a key: keys come from {KEY_VARIABLE}");
-            return ExitCode::from(2);
+            Err(format!("an argument looks like a key: keys come from {KEY_VARIABLE}").into())
         }
-        Err(usage) => usage.exit(),
+        Err(usage) if usage.use_stderr() => return exit(2, usage.to_string()),
+        Err(help) => help.exit(),
     };
+    match outcome {
+        Ok(passed) => exit(u8::from(!passed), String::new()),
+        Err(error) => exit(2, format!("error: {error}\n")),
+    }
+}
+
+fn exit(status: u8, last_words: String) -> ExitCode {
+    write_stderr(last_words);
+    flush_log();
+    status.into()
+}
+
+fn run(command: Command) -> Outcome {
     // A service says what it started with; a command prints only its result.
     let level = if matches!(command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
-    tracing_subscriber::fmt()
-        .with_ansi(false)
-        .with_writer(io::stderr)
-        .with_target(false)
-        .finish()
-        // It warns at every reconnection, where the store warns once per outage.
-        .with(Targets::new().with_default(level).with_target("redis", LevelFilter::OFF))
-        .init();
+    log_to_stderr(level, false);
     let out = &mut io::stdout();
-    let outcome = match command {
+    match command {
         Command::Demo => demo::run(out),
         Command::Key(command) => command.run(out),
         Command::Sign(command) => command.run(out),
         Command::Verify(command) => command.run(io::stdin().lock(), out),
         Command::Check { policy } => check(policy, out),
         Command::Serve(command) => command.run(),
-    };
-    match outcome {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::from(1),
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::from(2)
-        }
     }
 }
 
@@ -104,7 +100,7 @@ fn check(path: PathBuf, out: &mut impl Write) -> Outcome {
         }
         Err(error) if !path.is_file() => return Err(error.into()),
         Err(error) => {
-            eprintln!("error: {error}");
+            write_stderr(format!("error: {error}\n"));
             return Ok(false);
         }
     }

@@ -233,3 +233,33 @@ fn key_check_reads_up_to_a_mebibyte() {
         assert!(on_files("key check", &[&padded(bytes)]).err.contains("larger than 1024 KiB"));
     }
 }
+
+#[test]
+fn key_check_fails_on_a_key_under_any_other_name() {
+    let set = format!("{VARIABLE}={KEY_1}\n");
+    for (first, second, name) in [
+        (format!("{set}VUE_APP_K={KEY_1}"), "", "VUE_APP_K"),
+        (format!("{set}GATSBY_K={KEY_1}"), "", "GATSBY_K"),
+        (format!("{set}NEXT_YEARS_BUNDLER_K='{}'", KEY_1.to_uppercase()), "", "NEXT_YEARS"),
+        (format!("{set}COPY=${{{VARIABLE}}}"), "", "COPY"),
+        (format!("{set}JSON='{{\n\"key\": \"{KEY_1}\"\n}}'"), "", "JSON"),
+        (format!("{set}my-key={KEY_1}"), "", "my-key"),
+        (format!("ANYTHING={KEY_2}"), KEY_2, "ANYTHING"),
+        (format!("ANYTHING=${VARIABLE}"), "", "ANYTHING"),
+        (format!("GATSBY_{set}"), "", "GATSBY_HARMONY"),
+        (format!("{set}NG_APP_VISITOR_KEY={KEY_2}"), "", "NG_APP_VISITOR_KEY"),
+        (format!("VUE_APP_K={KEY_1}"), "", "VUE_APP_K"),
+        (format!("GATSBY_K={KEY_1}"), "", "GATSBY_K"),
+    ] {
+        let ran = on_files("key check", &[&first, second]);
+        assert!(ran.code == 1 && ran.err.contains(name), "{first}: {ran:?}");
+    }
+    for fine in [
+        format!("{set}SESSION_SECRET={KEY_2}\n# OLD={KEY_1}"),
+        format!("{set}NOTE=\"{VARIABLE} is above\"\nKEY_PATH=${{{VARIABLE}_FILE}}"),
+        format!("SESSION_SECRET={KEY_2}"),
+        format!("FROM_VAULT={KEY_1}\n{VARIABLE}=${{FROM_VAULT}}"),
+    ] {
+        assert_eq!(on_files("key check", &[&fine]).code, 0, "{fine}");
+    }
+}

@@ -105,6 +105,7 @@ interface Addon {
   addressIn(ticket: Ticket): string | null;
   isUnnamedProxy(address: string, forwarded: string): boolean;
   startLogging(): void;
+  flushLog(): void;
 }
 
 function load(): Addon {
@@ -124,3 +125,5 @@ export const addon: Addon = load();
 addon.startLogging();
 // The first call starts the recording.
 addon.metrics();
+// A bundler may evaluate this module many times, and they all share the addon.
+if (!process.listeners('exit').includes(addon.flushLog)) process.on('exit', addon.flushLog);

@@ -25,22 +25,18 @@ use harmony_budget::support::at_once;
 use napi::bindgen_prelude::{Either, PromiseRaw, ToNapiValue};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 /// Sends warnings to standard error. Some come from background threads, which cannot call
 /// JavaScript.
 #[napi(catch_unwind, strict)]
 pub fn start_logging() {
-    let logger = tracing_subscriber::fmt()
-        .with_ansi(false)
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false);
-    // `redis` warns at every reconnection, where the store warns once per outage.
-    let ours =
-        Targets::new().with_default(LevelFilter::WARN).with_target("redis", LevelFilter::OFF);
-    // A worker thread loads the addon again, and finds the logger already set.
-    let _ = logger.finish().with(ours).try_init();
+    harmony_support::log_to_stderr(tracing::Level::WARN, true);
+}
+
+/// Gives the warnings that are waiting a second to be written.
+#[napi(catch_unwind, strict)]
+pub fn flush_log() {
+    harmony_support::flush_log();
 }
 
 /// A value, or its promise if the store must be asked.

@@ -5,12 +5,16 @@
 
 mod log;
 pub mod meter;
+#[cfg(feature = "stderr")]
+mod stderr;
 mod text;
 mod throttle;
 pub mod upkeep;
 mod worker;
 
 pub use log::{flush_log, log_aside};
+#[cfg(feature = "stderr")]
+pub use stderr::{log_to_stderr, write_stderr};
 pub use text::{may_hold_key, read_text, shown_path};
 pub use throttle::Throttle;
 

@@ -18,9 +18,19 @@ pub struct Process {
 impl Process {
     /// Starts `command`. A missing program fails the test.
     pub fn start(command: &mut Command) -> Self {
+        Self::spawn(command, None)
+    }
+
+    /// Starts `command` with a standard error of the test's choosing.
+    pub fn with_stderr(command: &mut Command, stderr: impl Into<Stdio>) -> Self {
+        Self::spawn(command, Some(stderr.into()))
+    }
+
+    fn spawn(command: &mut Command, stderr: Option<Stdio>) -> Self {
         let output = NamedTempFile::new().unwrap();
-        let file = || output.as_file().try_clone().unwrap();
-        let child = command.stdin(Stdio::null()).stdout(file()).stderr(file()).spawn();
+        let file = || Stdio::from(output.as_file().try_clone().unwrap());
+        let stderr = stderr.unwrap_or_else(file);
+        let child = command.stdin(Stdio::null()).stdout(file()).stderr(stderr).spawn();
         let child = child.unwrap_or_else(|cause| {
             panic!("cannot start {:?} ({cause}): scripts/test installs it", command.get_program())
         });

@@ -1,24 +1,23 @@
 //! One environment's keys, from a `.env` file or a bare key file.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use harmony_proof::{KEY_FILE_VARIABLE, KEY_VARIABLE, Key, KeyError};
 use harmony_support::{may_hold_key, read_text, shown_path};
 use zeroize::Zeroizing;
 
-const MAX_FILE_BYTES: u64 = 1024 * 1024;
+use super::variable::{Variable, is_public, references};
 
-/// Prefixes under which bundlers copy a variable into the browser's code.
-const PUBLIC_PREFIXES: [&str; 6] =
-    ["PUBLIC_", "VITE_", "NEXT_PUBLIC_", "NUXT_PUBLIC_", "EXPO_PUBLIC_", "REACT_APP_"];
+const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
 #[derive(Default)]
 pub(super) struct Environment {
     pub(super) name: String,
     pub(super) keys: Vec<Key>,
     pub(super) names_key_file: bool,
-    /// Variables that reach the browser, each with its line and its value in upper case.
-    pub(super) public: Vec<(String, Zeroizing<String>)>,
+    /// The variables that must hold no key.
+    pub(super) others: Vec<Variable>,
     pub(super) problems: Vec<String>,
 }
 
@@ -51,12 +50,15 @@ impl Environment {
         self.names_key_file = values(KEY_FILE_VARIABLE).any(|path| !path.is_empty());
 
         let lines = || text.lines().filter_map(|line| Some((assigned_name(line)?, line)));
-        let parsed = variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let public = lines().chain(parsed).filter(|(name, _)| is_public(name));
-        self.public =
-            public.map(|(name, text)| (name.into(), text.to_uppercase().into())).collect();
-
         let key_lines: Vec<_> = lines().filter(|&(name, _)| name == KEY_VARIABLE).collect();
+        // Ours may take its value from another variable, which then has a right to it.
+        let sources = key_lines.iter().flat_map(|(_, line)| references(line));
+        let ours: HashSet<_> =
+            sources.filter(|name| !is_public(name)).chain([KEY_VARIABLE]).collect();
+        let parsed = variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let others = lines().chain(parsed).filter(|(name, _)| !ours.contains(name));
+        self.others = others.map(|(name, text)| Variable::new(name, text)).collect();
+
         let mut keys: Vec<_> = values(KEY_VARIABLE).collect();
         let all_read = keys.len() >= key_lines.len();
         keys.dedup();
@@ -94,15 +96,10 @@ impl Environment {
 fn assigned_name(line: &str) -> Option<&str> {
     let (name, value) = line.split_once('=')?;
     let name = name.trim().trim_start_matches("export ").trim_start();
-    let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte));
+    let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
     let is_base64 =
         name.len() >= 40 && !name.contains('_') && value.trim_matches(['=', ' ']).is_empty();
     (is_name && !is_base64 && !may_hold_key(name)).then_some(name)
-}
-
-fn is_public(name: &str) -> bool {
-    let name = name.to_uppercase();
-    PUBLIC_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 fn is_misnamed_key(&(name, line): &(&str, &str)) -> bool {

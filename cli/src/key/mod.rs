@@ -2,12 +2,14 @@
 
 mod check;
 mod environment;
+mod variable;
 
 use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Subcommand;
 use harmony_proof::{Key, Keys, SignError};
+use harmony_support::write_stderr;
 
 use crate::Outcome;
 
@@ -19,7 +21,7 @@ pub(crate) enum Command {
     Ids,
     /// Print the three values of a rotation to a new key
     Rotate,
-    /// Fail on a bad key, a key in two environments, or a key under a PUBLIC_ name
+    /// Fail on a bad key, a key in two environments, or a key in any other variable
     Check {
         /// .env files or key files, one per environment
         #[arg(required = true, value_name = "FILE")]
@@ -52,13 +54,13 @@ fn rotate(old: &[Key], out: &mut impl Write) -> std::io::Result<()> {
         let keys: Vec<_> = keys.iter().map(|key| key.as_str()).collect();
         writeln!(out, "{}", keys.join(","))?;
     }
-    eprintln!(
+    write_stderr(format!(
         "Set HARMONY_BFF_VISITOR_KEY, or the key file, to each line in turn. Roll a line out to every\n\
          BFF and every backend, in any order, before you start on the next.\n  \
          1. Backends learn the new key, {new}.\n  \
          2. BFFs sign with it.\n  \
-         3. At least 65 s after step 2 has finished: the old key is dropped.",
+         3. At least 65 s after step 2 has finished: the old key is dropped.\n",
         new = new[0].id()
-    );
+    ));
     Ok(())
 }

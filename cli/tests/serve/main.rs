@@ -4,6 +4,7 @@
 mod check;
 mod connections;
 mod proxies;
+mod revocation;
 mod service;
 mod signed_calls;
 mod start;
