@@ -4,4 +4,5 @@ mod end_to_end;
 mod example_policies;
 mod manual;
 mod nginx;
+mod rollback;
 mod vectors;
