@@ -43,7 +43,7 @@ fn fold_unicode(email: &str) -> String {
     let invisible = CodePointSetData::new::<DefaultIgnorableCodePoint>();
     let nfkd = DecomposingNormalizerBorrowed::new_nfkd();
     let folded: String = (email.chars())
-        .filter(|&c| !invisible.contains(c))
+        .filter(|&c| !invisible.contains(c) && !weigh(&ALPHABET.collator, c).is_empty())
         // One at a time, because a run of marks would be buffered and sorted.
         .flat_map(|c| nfkd.normalize_iter(iter::once(c)))
         .flat_map(|c| ALPHABET.respell(c))
