@@ -1,6 +1,6 @@
-use std::cell::RefCell;
-use std::sync::Once;
+use std::sync::Arc;
 use std::time::Duration;
+use std::{io, thread};
 
 use harmony_verifier::HEADER;
 use harmony_verifier::testing::{TestBff, request_from};
@@ -9,29 +9,16 @@ use crate::{A, BFF, Rig, login};
 
 const ATTACKER: &str = "198.51.100.9";
 
-thread_local!(static LOGGED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-
-struct ThisThread;
-
-impl std::io::Write for ThisThread {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        LOGGED.with_borrow_mut(|logged| logged.write(bytes))
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-/// The warnings that `action` causes.
+/// The warnings that `action` causes, on its own thread or on the log's.
 fn warnings(action: impl FnOnce()) -> Vec<String> {
-    static SUBSCRIBED: Once = Once::new();
     let subscriber =
-        tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::WARN);
-    SUBSCRIBED.call_once(|| subscriber.with_writer(|| ThisThread).init());
-    LOGGED.take();
-    action();
-    String::from_utf8(LOGGED.take()).unwrap().lines().map(Into::into).collect()
+        || tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::WARN);
+    // Otherwise a test without a subscriber could switch a warning off for all.
+    let _ = subscriber().with_writer(io::sink).try_init();
+    let (reader, writer) = io::pipe().unwrap();
+    let logged = thread::spawn(|| io::read_to_string(reader).unwrap());
+    tracing::subscriber::with_default(subscriber().with_writer(Arc::new(writer)).finish(), action);
+    logged.join().unwrap().lines().map(Into::into).collect()
 }
 
 #[test]
