@@ -35,7 +35,7 @@ pub(crate) struct RouteTable {
     by_segments: Tree,
     by_words: Tree,
     /// The answers for the routes without parameters, worked out in advance.
-    known: AHashMap<String, Vec<(Method, Matches)>>,
+    known: AHashMap<String, Vec<(Method, Vec<u16>)>>,
 }
 
 impl RouteTable {
@@ -56,7 +56,7 @@ impl RouteTable {
             table.add_matches(method.as_str(), &path, &mut matches);
             let answers = table.known.entry(path).or_default();
             if answers.iter().all(|(known, _)| known != method) {
-                answers.push((method.clone(), matches));
+                answers.push((method.clone(), matches.to_vec()));
             }
         }
         Ok(table)
