@@ -14,9 +14,12 @@ http:
         address: http://127.0.0.1:8787/check
         trustForwardHeader: true
         maxResponseBodySize: 4096
-        # Drops the proof and the visitor's own headers, however spelt, then copies ours. The
-        # last two would be passed on from anyone, and a BFF behind Traefik might believe them.
-        authResponseHeadersRegex: (?i)^(x.harmony.(bff.)?visitor|cf-connecting-ip$|forwarded$)
+        # Drops every header that matches, then copies ours from the answer. In turn, these are:
+        # the proof and the visitor's copies of ours; names such as X_Real_IP, which CGI, PHP and
+        # WSGI read as another header; and addresses that a BFF behind Traefik might believe.
+        authResponseHeadersRegex: "(?i)^x-harmony-(bff-)?visitor\
+          |[_.]\
+          |^(cf-connecting-ip|x-real-ip|.*client-ip|cloudfront-viewer-address|forwarded)$"
 
   routers:
     application:

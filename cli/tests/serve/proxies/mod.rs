@@ -1,6 +1,7 @@
 //! The files in `examples/proxies`, in the real Traefik, Caddy and nginx.
 
 mod nginx;
+mod respellings;
 pub(crate) mod site;
 
 use harmony_proof::HEADER;
@@ -43,6 +44,7 @@ through_each_proxy!(
     one_visitor_is_refused_and_another_served,
     bad_proofs_are_limited_as_direct_access,
     no_spoofed_header_changes_address_route_or_verdict,
+    no_address_that_a_visitor_claims_is_delivered,
     the_request_that_was_judged_is_the_one_delivered,
     the_edge_role_limits_and_nothing_passes_unjudged,
 );
@@ -128,6 +130,17 @@ async fn no_spoofed_header_changes_address_route_or_verdict(proxy: Proxy) {
     assert_eq!(site.application_calls(), admitted);
 }
 
+async fn no_address_that_a_visitor_claims_is_delivered(proxy: Proxy) {
+    let site = Site::with_backend_role(proxy).await;
+    for (peer, visitor) in [("127.0.0.5", "127.0.0.5"), (LOAD_BALANCER, A)] {
+        let request = with_claims(site.post(peer, "/").header("x-forwarded-for", A));
+        assert_eq!(seen(request).await, direct(visitor, "missing"));
+    }
+    // The application does report a claim that reaches it.
+    let request = site.post("127.0.0.5", "/").header("x-note", site::SPOOFED);
+    assert!(seen(request).await.contains(&format!("x-note: {}", site::SPOOFED)));
+}
+
 async fn the_request_that_was_judged_is_the_one_delivered(proxy: Proxy) {
     let site = Site::with_backend_role(proxy).await;
     let signed = |path: &str| {
@@ -179,6 +192,16 @@ async fn the_edge_role_limits_and_nothing_passes_unjudged(proxy: Proxy) {
     let unreachable = if proxy == Proxy::Caddy { 502 } else { 500 };
     assert_eq!(status(site.post("127.0.0.3", LOGIN)).await, unreachable);
     assert_eq!(site.application_calls(), LOGIN_LIMIT + 2);
+}
+
+/// Claims an address in each header that frameworks read, under each name that CGI takes for it.
+fn with_claims(request: RequestBuilder) -> RequestBuilder {
+    let names = "cf-connecting-ip x-real-ip forwarded true-client-ip client-ip x-client-ip \
+        x-cluster-client-ip fastly-client-ip fly-client-ip cloudfront-viewer-address \
+        x_forwarded-for x-forwarded.for";
+    let spellings = |name: &str| ["-", "_", "."].map(|dash| name.replace('-', dash));
+    let names = names.split(' ').flat_map(spellings);
+    names.fold(request, |request, name| request.header(name, site::SPOOFED))
 }
 
 /// Checks that `request` is rate limited, and returns its `Retry-After`.

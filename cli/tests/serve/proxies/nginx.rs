@@ -6,7 +6,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::site::{LOAD_BALANCER, Proxy, Site, seen};
-use super::{LOGIN, LOGIN_LIMIT, attested, wait_after_refusal};
+use super::{LOGIN, LOGIN_LIMIT, attested, wait_after_refusal, with_claims};
 use crate::service::{A, B, KEY, proof, status};
 use crate::wire::raw_status;
 
@@ -38,6 +38,14 @@ async fn a_request_that_cannot_be_judged_is_400() {
     }
     assert_eq!(status(site.post("127.0.0.2", "/_harmony")).await, 404);
     assert_eq!(site.application_calls(), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs nginx: run scripts/test"]
+async fn no_address_that_a_visitor_claims_reaches_the_bff() {
+    let site = Site::with_backend_role(Proxy::Nginx).await;
+    let request = client_from("127.0.0.2").post(format!("http://{}/echo", site.public));
+    assert_eq!(seen(with_claims(request)).await, ["x-harmony-visitor-address: 127.0.0.2"]);
 }
 
 #[tokio::test]

@@ -57,15 +57,20 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) async fn with_backend_role(proxy: Proxy) -> Self {
-        Self::start(proxy, Service::backend(&policy(), &[]).await).await
+        Self::start(proxy, Service::backend(&policy(), &[]).await, None).await
+    }
+
+    /// The backend role, with another application in place of the plain one.
+    pub(super) async fn in_front_of(application: SocketAddr, proxy: Proxy) -> Self {
+        Self::start(proxy, Service::backend(&policy(), &[]).await, Some(application)).await
     }
 
     pub(super) async fn with_edge_role(proxy: Proxy, more_policy: &str) -> Self {
-        Self::start(proxy, Service::edge(&(policy() + more_policy), &[]).await).await
+        Self::start(proxy, Service::edge(&(policy() + more_policy), &[]).await, None).await
     }
 
     /// Runs the example files with nothing changed but their addresses.
-    async fn start(proxy: Proxy, service: Service) -> Self {
+    async fn start(proxy: Proxy, service: Service, other: Option<SocketAddr>) -> Self {
         let local = |port| SocketAddr::from(([127, 0, 0, 1], port));
         let (backend, public) = (local(free_port()), local(free_port()));
         let application_calls = Arc::default();
@@ -77,7 +82,7 @@ impl Site {
             (8080, backend),
             (8000, public),
             (8787, service.address),
-            (9000, application),
+            (9000, other.unwrap_or(application)),
             (3000, bff),
         ];
         for name in ["traefik.yml", "traefik-routes.yml", "Caddyfile", "nginx.conf"] {
@@ -94,13 +99,22 @@ impl Site {
         command.args(arguments).current_dir(&folder);
         command
             .envs(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"].map(|name| (name, folder.path())));
-        let proxy = Process::listening(&mut command, backend.port()).await;
+        let process = Process::listening(&mut command, backend.port()).await;
 
-        let site =
-            Self { service, proxy, backend, public, bff, application_calls, _folder: folder };
+        let site = Self {
+            service,
+            proxy: process,
+            backend,
+            public,
+            bff,
+            application_calls,
+            _folder: folder,
+        };
         // Traefik listens before it has read its routes.
         let is_routed = async || site.post("127.0.0.99", "/").send().await.unwrap().status() != 404;
-        eventually(PATIENCE, "the proxy has its routes", is_routed).await;
+        if proxy == Proxy::Traefik {
+            eventually(PATIENCE, "the proxy has its routes", is_routed).await;
+        }
         site.application_calls.store(0, Relaxed);
         site
     }
@@ -170,6 +184,7 @@ fn bff(backend: SocketAddr) -> Router {
     };
     Router::new()
         .route("/login", post(login))
+        .route("/echo", post(echo).with_state(Arc::default()))
         .with_state(backend.timeout(PATIENCE).attest(["POST /auth/login"]).unwrap())
         .layer(AdmitLayer::new(Limiter::new(policy).unwrap()))
 }
