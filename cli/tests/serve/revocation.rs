@@ -8,8 +8,8 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use harmony_proof::{HEADER, KEY_FILE_VARIABLE};
-use harmony_tests::{Process, client, eventually, free_port};
+use harmony_proof::{HEADER, KEY_FILE_VARIABLE, Keys};
+use harmony_tests::{Process, client, eventually, free_port, repository};
 use tokio::net::TcpStream;
 
 use crate::service::{
@@ -143,4 +143,19 @@ async fn a_key_file_is_followed_at_the_open_file_limit() {
         assert_eq!(signed_with(old).await, format!("{B} direct unknown_key"));
         (old, new) = (new, old);
     }
+}
+
+#[tokio::test]
+async fn the_manuals_command_revokes_every_key() {
+    let file = file_with(&format!("{KEY},{OTHER_KEY}"));
+    let keys = Keys::from_file(file.path()).unwrap();
+    let page = fs::read_to_string(repository("docs/keys.md")).unwrap();
+    let section = page.split_once("## Revoking").unwrap().1;
+    let script = section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
+
+    let (old, mut shell) = (keys.ids(), Command::new("/bin/sh"));
+    shell.env("PATH", Path::new(PROGRAM).parent().unwrap()).env(KEY_FILE_VARIABLE, file.path());
+    assert!(shell.args(["-ec", script]).status().unwrap().success());
+    let is_replaced = async || matches!(keys.ids()[..], [new] if !old.contains(&new));
+    eventually(PATIENCE, "only a new key is in force", is_replaced).await;
 }
