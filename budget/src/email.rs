@@ -82,6 +82,9 @@ impl Alphabet {
             'ı' => Spelling::from_slice(&['i']),
             // It weighs nothing after an `l`, where decomposing `ŀ` puts it.
             '·' => Spelling::new(),
+            // As `utf8mb4_unicode_ci` and `utf8mb4_unicode_520_ci` weigh them, by older Unicode.
+            '\u{6de}' | '\u{108d}' => Spelling::new(),
+            '\u{9f4}'..='\u{9f7}' => char::from_digit(c as u32 - 0x9f3, 10).into_iter().collect(),
             _ => self.spell(&weigh(&self.collator, c)).unwrap_or(Spelling::from_slice(&[c])),
         }
     }

@@ -24,6 +24,7 @@ fn spellings_that_find_one_account_share_a_budget() {
         ("ada@example.org", "A\u{301}\u{345}DA＠example．org|𝐚ⓓª@example.org|aða@example.org"),
         ("ada@example.org", "\u{200b} ada@example.org\u{a0}\u{feff}|a\0d\u{7f}a@exa\u{ad}mple.org"),
         ("ada@example.org", "a\u{3164}d\u{e0041}a\u{fe0f}@example.org|a\u{640}đa@exampŀe.org"),
+        ("ada14@example.org", "a\u{6de}d\u{108d}a\u{9f4}\u{9f7}@example.org"),
         ("soren@x.dk", "SØREN@x.dk|ſǿren@x.dk"),
         ("strasse@x.de", "straße@x.de|STRAẞE@x.de|ﬆrasse@x.de"),
         ("aeon-oeil@x.fr", "Æon-œil@x.fr|ǣon-Œil@x.fr"),
