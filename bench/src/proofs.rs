@@ -113,7 +113,7 @@ pub(crate) fn sign() -> Vec<Row> {
     let named = peers.into_iter().zip(["hawk", "jsonwebtoken", "standardwebhooks"]);
     let (fastest, name) = named.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
     vec![
-        Row::time("sign", ours, fastest, name).target(5.0),
+        Row::time("sign", ours, fastest, name).target(4.0),
         Row::time("sign_floor", ours, floor, "one HMAC"),
         Row::time("sign_ipv6", v6, ours, "ours, IPv4"),
         Row::time("sign_long_route", long, long_floor, "one HMAC"),

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use time::UtcDateTime;
 use time::format_description::well_known::Rfc3339;
@@ -56,10 +55,7 @@ impl Clock {
     pub fn wall(&self) -> Timestamp {
         Timestamp(match &self.0 {
             Some(hands) => hands.wall.load(SeqCst),
-            None => {
-                let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
-                elapsed.unwrap_or_default().as_millis() as i64
-            }
+            None => system::wall_ms(),
         })
     }
 
@@ -124,6 +120,10 @@ impl Default for ManualClock {
 mod system {
     use rustix::time::{ClockId, clock_gettime};
 
+    pub(super) fn wall_ms() -> i64 {
+        read(ClockId::Realtime) as i64
+    }
+
     #[inline]
     pub(super) fn precise_ms() -> u64 {
         read(ClockId::Monotonic)
@@ -137,16 +137,20 @@ mod system {
     #[inline]
     fn read(clock: ClockId) -> u64 {
         let time = clock_gettime(clock);
-        time.tv_sec as u64 * 1000 + u64::from(time.tv_nsec as u32 / 1_000_000)
+        time.tv_sec.max(0) as u64 * 1000 + u64::from(time.tv_nsec as u32 / 1_000_000)
     }
 }
 
 #[cfg(not(target_os = "linux"))]
 mod system {
     use std::sync::LazyLock;
-    use std::time::Instant;
+    use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
     pub(super) use precise_ms as coarse_ms;
+
+    pub(super) fn wall_ms() -> i64 {
+        SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+    }
 
     pub(super) fn precise_ms() -> u64 {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);

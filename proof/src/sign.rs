@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use http::HeaderValue;
 
-use crate::wire::{self, Buffer, Field};
+use crate::wire::{self, Field};
 use crate::{Keys, Nonce, Timestamp};
 
 /// What a proof vouches for.
@@ -27,12 +27,8 @@ pub fn sign(
 ) -> Result<HeaderValue, SignError> {
     let ring = keys.ring();
     let key = ring.keys.first().ok_or(SignError::NoKey)?;
-    let mut buffer = Buffer::new();
-    wire::write_signed(&mut buffer, key.id(), issued, nonce, claim)?;
-    let mac = key.mac(&buffer);
-    wire::write_mac(&mut buffer, &mac)?;
-
-    let mut value = HeaderValue::from_bytes(&buffer).expect("the grammar is ASCII text");
+    let value = wire::write(key, issued, nonce, claim)?;
+    let mut value = HeaderValue::try_from(value).expect("the grammar is ASCII text");
     value.set_sensitive(true);
     Ok(value)
 }

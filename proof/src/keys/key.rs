@@ -1,14 +1,17 @@
 //! One key, its id, and the MAC that it makes.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 
-use hmac::{Hmac, KeyInit, Mac};
+use hmac::KeyInit;
+use hmac::block_api::HmacCore;
+use hmac::digest::block_api::{Buffer, FixedOutputCore, UpdateCore};
 use rand::Rng;
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
-use crate::wire::{MacHex, encode_hex};
+use crate::wire::{MacHex, write_hex};
 
 /// A 32-byte key for version 1 proofs. Wiped on drop; `Debug` shows only its id.
 #[derive(Clone)]
@@ -22,7 +25,7 @@ pub struct Key {
 struct Secret {
     bytes: Zeroizing<[u8; 32]>,
     /// Keyed once: keying costs two more SHA-256 blocks. Its state wipes itself.
-    keyed: Hmac<Sha256>,
+    keyed: HmacCore<Sha256>,
 }
 
 impl Key {
@@ -34,7 +37,6 @@ impl Key {
     }
 
     /// The name that proofs and logs use for this key.
-    #[inline]
     pub fn id(&self) -> KeyId {
         self.id
     }
@@ -45,37 +47,40 @@ impl Key {
     }
 
     pub(super) fn from_bytes(bytes: &Zeroizing<[u8; 32]>) -> Self {
-        let keyed = Hmac::new_from_slice(bytes.as_slice()).expect("HMAC takes any key length");
+        let keyed = HmacCore::new_from_slice(bytes.as_slice()).expect("HMAC takes any key length");
         let secret = Box::new(Secret { bytes: bytes.clone(), keyed });
         let [a, b, c, d, ..] = secret.tag(b"harmony-bff-visitor key id");
         Self { id: KeyId([a, b, c, d]), secret }
     }
 
-    #[inline]
-    pub(crate) fn mac(&self, message: &[u8]) -> MacHex {
-        encode_hex(&self.secret.tag(message))
+    /// The HMAC-SHA256 of `message`.
+    pub(crate) fn tag(&self, message: &[u8]) -> [u8; 32] {
+        self.secret.tag(message)
     }
 
     /// Compares in constant time. Encoding our MAC is much cheaper than decoding theirs, and
     /// `subtle` pays for an optimisation barrier per element, so the elements are wide.
-    #[inline]
     pub(crate) fn has_signed(&self, message: &[u8], mac: &MacHex) -> bool {
-        words(&self.mac(message)).ct_eq(&words(mac)).into()
+        let mut ours = [0; _];
+        write_hex(&self.tag(message), &mut ours);
+        words(&ours).ct_eq(&words(mac)).into()
     }
 }
 
-#[inline]
 fn words(mac: &MacHex) -> [u64; 8] {
     let (chunks, _) = mac.as_chunks();
     std::array::from_fn(|index| u64::from_ne_bytes(chunks[index]))
 }
 
 impl Secret {
-    #[inline]
     fn tag(&self, message: &[u8]) -> [u8; 32] {
-        let mut mac = self.keyed.clone();
-        mac.update(message);
-        mac.finalize().into_bytes().into()
+        let (mut mac, mut tag) = (self.keyed.clone(), Default::default());
+        // Dropping it would wipe it byte by byte, though it holds no key, only the message and
+        // the inner digest. That is why this is not a call to `Hmac`.
+        let mut buffer = ManuallyDrop::new(Buffer::<HmacCore<Sha256>>::default());
+        buffer.digest_blocks(message, |blocks| mac.update_blocks(blocks));
+        mac.finalize_fixed_core(&mut buffer, &mut tag);
+        tag.into()
     }
 }
 

@@ -8,10 +8,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use http::HeaderName;
-use rand::Rng;
 
 pub(crate) use read::{Parsed, parse};
-pub(crate) use write::{Buffer, encode_hex, write_mac, write_signed};
+pub(crate) use write::{write, write_hex};
 
 /// The header that carries a proof: `X-Harmony-BFF-Visitor`.
 pub const HEADER: HeaderName = HeaderName::from_static("x-harmony-bff-visitor");
@@ -31,10 +30,9 @@ pub struct Nonce([u8; 12]);
 
 impl Nonce {
     /// A new nonce from the thread's cryptographic generator.
-    #[inline]
     pub fn random() -> Self {
-        let mut bytes = [0; 12];
-        rand::rng().fill_bytes(&mut bytes);
+        // Drawn as a number, which is quicker than filling bytes.
+        let [bytes @ .., _, _, _, _] = rand::random::<u128>().to_le_bytes();
         Self(bytes)
     }
 

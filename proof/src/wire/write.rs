@@ -8,80 +8,99 @@ use arrayvec::ArrayVec;
 use super::{
     Field, MAX_ISSUED_DIGITS, MAX_PROOF_BYTES, MacHex, Nonce, VERSION, is_route, is_token,
 };
-use crate::{Claim, KeyId, Timestamp};
+use crate::{Claim, Key, Timestamp};
 
-/// A header value under construction.
-pub(crate) type Buffer = ArrayVec<u8, MAX_PROOF_BYTES>;
+/// Room for the longest canonical address.
+type AddressText = ArrayVec<u8, 39>;
 
-/// Writes the bytes that the MAC covers, leaving room for it.
-#[inline]
-pub(crate) fn write_signed(
-    out: &mut Buffer,
-    key_id: KeyId,
+/// A whole value, MAC included.
+pub(crate) fn write(
+    key: &Key,
     issued: Timestamp,
     nonce: Nonce,
     claim: Claim<'_>,
-) -> Result<(), Field> {
+) -> Result<Vec<u8>, Field> {
+    let (method, route) = (claim.method.as_bytes(), claim.route.as_bytes());
     if !(0..10_i64.pow(MAX_ISSUED_DIGITS as u32)).contains(&issued.0) {
         return Err(Field::Issued);
     }
-    if !is_token(claim.method.as_bytes()) {
+    if !is_token(method) {
         return Err(Field::Method);
     }
-    if !is_route(claim.route.as_bytes()) {
+    if !is_route(route) {
         return Err(Field::Route);
     }
-    append(out, VERSION.as_bytes())?;
-    append_field(out, &encode_hex::<8>(&key_id.0))?;
-    append_field(out, itoa::Buffer::new().format(issued.0).as_bytes())?;
-    append_field(out, &encode_hex::<24>(&nonce.0))?;
-    append_address(out, claim.address)?;
-    append_field(out, claim.method.as_bytes())?;
-    append(out, claim.route.as_bytes())
-}
+    let (mut digits, mut address) = (itoa::Buffer::new(), AddressText::new());
+    write_address(&mut address, claim.address);
+    let fields = [
+        Part::Text(VERSION.trim_ascii_end().as_bytes()),
+        Part::Hex(&key.id().0),
+        Part::Text(digits.format(issued.0).as_bytes()),
+        Part::Hex(&nonce.0),
+        Part::Text(&address),
+        Part::Text(method),
+        Part::Text(route),
+    ];
+    let mac_at: usize = fields.iter().map(|field| field.len() + 1).sum();
+    let length = mac_at + size_of::<MacHex>();
+    if length > MAX_PROOF_BYTES {
+        return Err(Field::Length);
+    }
 
-/// Completes a value that [`write_signed`] began.
-#[inline]
-pub(crate) fn write_mac(out: &mut Buffer, mac: &MacHex) -> Result<(), Field> {
-    append(out, b" ")?;
-    append(out, mac)
+    // Of the exact length, so that a header value takes it over with no copy.
+    let (mut value, mut start) = (vec![b' '; length], 0);
+    for field in fields {
+        field.write(&mut value[start..][..field.len()]);
+        start += field.len() + 1;
+    }
+    let tag = key.tag(&value[..mac_at - 1]);
+    write_hex(&tag, &mut value[mac_at..]);
+    Ok(value)
 }
 
 /// `const_hex` rather than `hex` on the wire: it does not branch on the digits, and a nonce's
 /// or a MAC's are random, so each branch would be a coin toss for the processor.
-#[inline]
-pub(crate) fn encode_hex<const DIGITS: usize>(bytes: &[u8]) -> [u8; DIGITS] {
-    let mut digits = [0; DIGITS];
-    const_hex::encode_to_slice(bytes, &mut digits).expect("callers ask for two digits a byte");
-    digits
+pub(crate) fn write_hex(bytes: &[u8], digits: &mut [u8]) {
+    const_hex::encode_to_slice(bytes, digits).expect("callers give room for two digits a byte");
 }
 
-#[inline]
-fn append(out: &mut Buffer, bytes: &[u8]) -> Result<(), Field> {
-    out.try_extend_from_slice(bytes).map_err(|_| Field::Length)
+#[derive(Clone, Copy)]
+enum Part<'a> {
+    Text(&'a [u8]),
+    Hex(&'a [u8]),
 }
 
-#[inline]
-fn append_field(out: &mut Buffer, bytes: &[u8]) -> Result<(), Field> {
-    append(out, bytes)?;
-    append(out, b" ")
+impl Part<'_> {
+    fn len(self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Hex(bytes) => 2 * bytes.len(),
+        }
+    }
+
+    fn write(self, out: &mut [u8]) {
+        match self {
+            Self::Text(text) => out.copy_from_slice(text),
+            Self::Hex(bytes) => write_hex(bytes, out),
+        }
+    }
 }
 
-/// The canonical text of an address, dotted decimal or RFC 5952, and a space.
-#[inline]
-fn append_address(out: &mut Buffer, address: IpAddr) -> Result<(), Field> {
+/// Dotted decimal or RFC 5952.
+fn write_address(out: &mut AddressText, address: IpAddr) {
     let address = match address.to_canonical() {
         IpAddr::V4(address) => address,
-        IpAddr::V6(address) => return write!(out, "{address} ").map_err(|_| Field::Length),
+        IpAddr::V6(address) => return write!(out, "{address}").expect("there is room"),
     };
-    // By hand, since `Display` would take a third as long as the HMAC.
-    let (mut text, mut end) = ([0; 16], 0);
-    for (octet, after) in address.octets().into_iter().zip(*b"... ") {
-        let digits = [b'0' + octet / 100, b'0' + octet / 10 % 10, b'0' + octet % 10, after];
+    // By hand, since `Display` would make signing a quarter slower.
+    *out = [0; _].into();
+    let mut end = 0;
+    for octet in address.octets() {
+        let digits = [b'0' + octet / 100, b'0' + octet / 10 % 10, b'0' + octet % 10, b'.'];
         let leading_zeros = usize::from(octet < 100) + usize::from(octet < 10);
         let digits = u32::from_be_bytes(digits) << (8 * leading_zeros);
-        text[end..end + 4].copy_from_slice(&digits.to_be_bytes());
+        out[end..end + 4].copy_from_slice(&digits.to_be_bytes());
         end += 4 - leading_zeros;
     }
-    append(out, &text[..end])
+    out.truncate(end - 1);
 }
