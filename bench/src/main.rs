@@ -12,6 +12,7 @@ mod proofs;
 mod report;
 mod requests;
 mod servers;
+mod store;
 mod timing;
 
 use std::path::PathBuf;
@@ -77,7 +78,7 @@ fn measure(group: &Group) -> Vec<Row> {
         Group::Layer => layer::rows(),
         Group::Requests => requests::rows(),
         Group::Footprint => footprint::rows(),
-        Group::Redis => servers::redis(),
+        Group::Redis => store::rows(),
         Group::Node => servers::node(),
         Group::Serve => servers::serve(),
     }

@@ -1,73 +1,23 @@
-//! The rows that need other programs: Redis, Node, nginx and wrk. All traffic is on loopback.
+//! The rows that need other programs: Node, nginx and wrk. All traffic is on loopback.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
-use harmony_verifier::{Limiter, Policy, StoreRule, WhenDown};
 use serde_json::Value;
 
 use crate::footprint::resident;
-use crate::inputs::{ipv4, window};
 use crate::programs::{command, free_ports, output, start};
 use crate::report::Row;
 use crate::timing::medians;
 
-const ROUNDS: usize = 5;
-const SECONDS: u64 = 2;
+pub(crate) const ROUNDS: usize = 5;
+pub(crate) const SECONDS: u64 = 2;
 
-fn number(json: &str, key: &str) -> f64 {
+pub(crate) fn number(json: &str, key: &str) -> f64 {
     serde_json::from_str::<Value>(json).unwrap()[key].as_f64().unwrap()
-}
-
-pub(crate) fn redis() -> Vec<Row> {
-    output(&mut command("npm ci --prefix bench/node"));
-    let [port] = free_ports();
-    let _server = start(
-        command(&format!("redis-server --bind 127.0.0.1 --port {port} --save")).arg(""),
-        port,
-    );
-
-    // With `Refuse`, a charge that the store did not answer is not counted as one.
-    let store =
-        StoreRule::new(&format!("redis://127.0.0.1:{port}"), "bench").when_down(WhenDown::Refuse);
-    let limiter = Limiter::new(Policy::new().budget("bench", window()).store(store)).unwrap();
-    let (budget, addresses) = (limiter.budget("bench").unwrap(), ipv4(10_000));
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let charge_until = |end: Instant| {
-        let (budget, addresses) = (budget.clone(), addresses.clone());
-        runtime.spawn(async move {
-            let mut charged = 0_u32;
-            while Instant::now() < end {
-                let address = addresses[rand::random_range(..addresses.len())];
-                charged += u32::from(budget.charge(address).await.is_ok());
-            }
-            charged
-        })
-    };
-    let [ours, peer] = medians(
-        ROUNDS,
-        [
-            &mut || {
-                let end = Instant::now() + Duration::from_secs(SECONDS);
-                let charged = runtime.block_on(join_all((0..64).map(|_| charge_until(end))));
-                f64::from(charged.into_iter().map(Result::unwrap).sum::<u32>()) / SECONDS as f64
-            },
-            &mut || {
-                number(
-                    &output(&mut command(&format!(
-                        "node bench/node/redis-peer.mjs {port} {SECONDS}"
-                    ))),
-                    "per_second",
-                )
-            },
-        ],
-    );
-    vec![Row::rate("redis", ours, peer, "rate-limiter-flexible + ioredis").target(2.0)]
 }
 
 pub(crate) fn node() -> Vec<Row> {

@@ -35,7 +35,7 @@ async fn one_endpoint_with_slots_serves_concurrent_callers() {
 #[ignore = "needs redis-server and valkey-server: run scripts/test"]
 async fn a_32_bit_server_counts() {
     /// There, `%d` goes through a C `long`.
-    fn saturate(command: &mut Vec<String>) {
+    fn saturate(command: &mut [String]) {
         if command[0] == "EVAL" {
             let narrow = "local string = setmetatable({ format = function(form, number) \
                 return string.format(form, form == '%d' and math.min(number, 2^31 - 1) or number) \
@@ -52,7 +52,7 @@ async fn a_32_bit_server_counts() {
 #[tokio::test]
 #[ignore = "needs redis-server and valkey-server: run scripts/test"]
 async fn a_server_whose_keys_are_born_expired_is_down() {
-    fn expire_at_once(command: &mut Vec<String>) {
+    fn expire_at_once(command: &mut [String]) {
         if command[0] == "EVAL" {
             command[1] = command[1].replace("'PXAT', digits(ends)", "'PXAT', '2147483647'");
         }
@@ -78,9 +78,9 @@ async fn a_missing_right_is_named() {
 #[tokio::test]
 #[ignore = "needs redis-server and valkey-server: run scripts/test"]
 async fn redis_6_behind_sentinels_is_named() {
-    fn say_6(command: &mut Vec<String>) {
+    fn say_6(command: &mut [String]) {
         if command[0] == "HELLO" {
-            *command = ["EVAL", "return {'version', '6.2.14'}", "0"].map(Into::into).into();
+            command[0] = "EVAL return{'version','6.2.14'} 0".into();
         }
     }
     for program in PROGRAMS {

@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Server;
 
-/// Changes a command's words on their way to the server.
-pub(crate) type Quirk = fn(&mut Vec<String>);
+/// Changes a command's words on their way to the server. A first word with spaces becomes several.
+pub(crate) type Quirk = fn(&mut [String]);
 
 pub(crate) struct StandIn {
     pub(crate) port: u16,
@@ -35,7 +35,7 @@ impl StandIn {
     }
 
     /// For a cluster of one node, which then looks like a server but keeps to its slots.
-    pub(crate) fn hide_the_cluster(command: &mut Vec<String>) {
+    pub(crate) fn hide_the_cluster(command: &mut [String]) {
         if ["HELLO", "CLUSTER"].contains(&command[0].as_str()) {
             command[0] = "UNKNOWN".into();
         }
@@ -92,7 +92,10 @@ impl StandIn {
                 let mut words = read_command(&mut from_client).await?;
                 self.commands.lock().unwrap().push(words.clone());
                 quirk(&mut words);
-                to_server.write_all(&redis::Cmd::new().arg(words).get_packed_command()).await?;
+                let name: Vec<_> = words[0].split(' ').collect();
+                to_server
+                    .write_all(&redis::Cmd::new().arg(name).arg(&words[1..]).get_packed_command())
+                    .await?;
             }
         };
         let replies = async {
