@@ -1,7 +1,5 @@
 //! Making proofs, and choosing the calls that get one.
 
-use std::net::Ipv6Addr;
-
 use harmony_budget::Admitted;
 use harmony_signer::DestinationError;
 use http::HeaderValue;
@@ -37,7 +35,7 @@ impl Signer {
         method: String,
         path: String,
     ) -> Result<Proof> {
-        to_js(env, self.0.proof(&visitor(&ticket), &method, &path))
+        prove(env, &self.0, &ticket, &method, &path)
     }
 
     /// [`Signer::proof`] through a mailbox.
@@ -49,7 +47,7 @@ impl Signer {
     ) -> Result<Function<'env, (), Result<Proof>>> {
         let signer = self.0.clone();
         mailbox::reader(env, mailbox, move |env, ticket, [method, path]| {
-            to_js(env, signer.proof(&visitor(ticket), method, path))
+            prove(env, &signer, ticket, method, path)
         })
     }
 
@@ -63,12 +61,15 @@ impl Signer {
         url: String,
         ticket: Option<Vec<i32>>,
     ) -> Result<(String, Proof)> {
-        let (mut parsed, visitor) =
-            (Url::parse(&url).map_err(error)?, ticket.as_deref().map(visitor));
+        let mut parsed = Url::parse(&url).map_err(error)?;
         // The two parsers escape different characters, so a call that is not attested keeps Node's.
         if !destination.0.wants_proof(&method, &parsed) {
             return Ok((url, None));
         }
+        let visitor = match ticket.map(|ticket| visitor(&self.0, &ticket)) {
+            Some(None) => return Ok((url, None)),
+            visitor => visitor.flatten(),
+        };
         let proof = self.0.attest(&destination.0, &method, &mut parsed, visitor.as_ref());
         Ok((parsed.into(), to_js(env, proof)?))
     }
@@ -83,11 +84,24 @@ pub fn unforwarded_headers(connection: String) -> Vec<String> {
 /// A JavaScript string, made straight from the header's bytes, if there is a proof.
 pub type Proof = Option<napi_value>;
 
-/// The JavaScript side keeps tickets private, so this one came from a limiter. The signer reports
-/// `::` as no address.
-fn visitor(ticket: &[i32]) -> Admitted {
-    let address = ticket::address(ticket).unwrap_or(Ipv6Addr::UNSPECIFIED.into());
-    Admitted::vouched_for_by_own_limiter(address)
+fn prove(
+    env: &Env,
+    signer: &harmony_signer::Signer,
+    ticket: &[i32],
+    method: &str,
+    path: &str,
+) -> Result<Proof> {
+    to_js(env, visitor(signer, ticket).and_then(|visitor| signer.proof(&visitor, method, path)))
+}
+
+/// The JavaScript side keeps tickets private, so this one came from a limiter. `None`, and
+/// reported, if it has no address.
+fn visitor(signer: &harmony_signer::Signer, ticket: &[i32]) -> Option<Admitted> {
+    let address = ticket::address(ticket);
+    if address.is_none() {
+        signer.report_no_address();
+    }
+    address.map(Admitted::vouched_for_by_own_limiter)
 }
 
 fn to_js(env: &Env, proof: Option<HeaderValue>) -> Result<Proof> {

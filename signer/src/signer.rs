@@ -103,11 +103,11 @@ impl Signer {
     /// The value of [`HEADER`] for one call. `path` is as finally sent, without the query. A proxy
     /// may respell one that is not in normal form, which voids the proof.
     ///
-    /// `None` without a key, without an address (`0.0.0.0` and `::` are none), or for a path that
-    /// the format cannot carry. Send the call anyway: the backend charges it to the BFF.
+    /// `None` without a key, without an address, or for a path that the format cannot carry.
+    /// Send the call anyway: the backend charges it to the BFF.
     pub fn proof(&self, visitor: &Admitted, method: &str, path: &str) -> Option<HeaderValue> {
         let Self { keys, clock, report } = self;
-        let Some(address) = visitor.address().filter(|address| !address.is_unspecified()) else {
+        let Some(address) = visitor.address() else {
             report.no_address(clock);
             return None;
         };
@@ -119,6 +119,12 @@ impl Signer {
             Err(SignError::Unfit(rule)) => report.unfit(clock, rule),
         }
         proof.ok()
+    }
+
+    /// Counts and warns of a call that goes without a proof because your own limiter admitted a
+    /// visitor whose address it does not know.
+    pub fn report_no_address(&self) {
+        self.report.no_address(&self.clock);
     }
 }
 
