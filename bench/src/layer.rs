@@ -45,8 +45,8 @@ impl KeyExtractor for AttestedAddress {
     }
 }
 
-fn time(
-    service: &mut impl Service<Request<Body>, Response = Response<Body>>,
+fn time<B>(
+    service: &mut impl Service<Request<Body>, Response = Response<B>>,
     proofs: Vec<HeaderValue>,
 ) -> f64 {
     let peer = ConnectInfo(SocketAddr::from(([10, 0, 0, 2], 50_000)));
@@ -104,5 +104,5 @@ pub(crate) fn rows() -> Vec<Row> {
             time(&mut peer, hawk.proofs(&picks(&all, 1_000)))
         }],
     );
-    vec![Row::time("backend_layer", ours, peer, "hawk + lru + tower_governor").target(3.0)]
+    vec![Row::time("backend_layer", ours, peer, "hawk + lru + tower_governor").target(2.5)]
 }

@@ -30,51 +30,45 @@
 //! | `testing` | The `testing` module |
 
 mod address;
-mod admit;
+mod admitted;
 #[cfg(feature = "axum")]
 mod axum;
 mod budget;
 mod count;
 mod email;
+mod error;
+mod eventually;
 #[cfg(feature = "tower")]
 mod layer;
 mod limiter;
+mod plan;
 mod policy;
 mod request;
 mod respond;
 mod route;
+mod rules;
 mod store;
 mod subject;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod warnings;
 
-pub use address::Peer;
-pub use admit::{Admitted, Bill, Caller};
+pub use address::{Peer, parse_address};
+pub use admitted::{Admission, Admitted};
 pub use budget::{Budget, LocalBudget, Receipt};
 pub use count::Standing;
+pub use error::PolicyError;
+pub use eventually::Eventually;
 pub use harmony_proof::Clock;
 #[cfg(feature = "tower")]
-pub use layer::AdmitLayer;
+pub use layer::{Admit, AdmitLayer, AdmitService, ResponseBody, ResponseFuture};
 pub use limiter::{Limiter, LimiterBuilder};
+pub use plan::{Claimed, Payer, Plan};
 pub use policy::{
-    AddressRule, BudgetRule, Policy, PolicyError, STORE_URL_VARIABLE, StoreRule, WhenDown,
-    WhenUnknown,
+    AddressRule, BudgetRule, Policy, STORE_URL_VARIABLE, StoreRule, WhenDown, WhenUnknown,
 };
-pub use request::Account;
-pub use respond::{Language, RateLimitFields, Refusal};
+pub use request::RequestHead;
+pub use respond::{Language, RateLimitFields, Refusal, RefusalKind};
+pub use route::RouteList;
+pub use subject::Account;
 pub use subject::Subject::{self, Email};
-
-/// What the other Harmony crates build on. Not part of the public API.
-#[doc(hidden)]
-pub mod support {
-    pub use crate::address::{is_private, only_line, parse_address};
-    #[cfg(feature = "axum")]
-    pub use crate::axum::extract;
-    #[cfg(feature = "tower")]
-    pub use crate::layer::{Gate, Guard, Guarded};
-    pub use crate::policy::parse_duration;
-    pub use crate::request::{full_path, peer};
-    pub use crate::respond::seconds_up;
-    pub use crate::route::RouteList;
-    pub use crate::store::{Claimed, at_once};
-}

@@ -3,36 +3,32 @@
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use harmony_proof::Clock;
 use http::{HeaderMap, HeaderValue, Response};
+use indexmap::IndexMap;
 
-use crate::address::Resolver;
-use crate::budget::Ledger;
-use crate::policy::Checked;
-use crate::respond::Responder;
-use crate::route::RouteTable;
-use crate::store::{self, Claim, Claimed, Operation, Reply, Store, Transaction};
-use crate::{
-    Admitted, Budget, Language, Peer, Policy, PolicyError, RateLimitFields, Refusal, WhenUnknown,
-};
+use crate::address::Peer;
+use crate::admitted::Admitted;
+use crate::budget::{Budget, Shared, State, Watch};
+use crate::error::PolicyError;
+use crate::policy::Policy;
+use crate::respond::{Language, RateLimitFields, Refusal, Responder};
+use crate::rules::Rules;
+use crate::store::{self, Store};
+use crate::warnings::Warnings;
 
 /// The live counters of one [`Policy`]. Clones share them.
 #[derive(Clone)]
 pub struct Limiter(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
-    resolver: Resolver,
-    pub(crate) routes: RouteTable,
-    pub(crate) budgets: Vec<Budget>,
-    pub(crate) when_unknown: WhenUnknown,
-    pub(crate) warned_of_unknown: AtomicBool,
-    pub(crate) warned_of_no_peer: AtomicBool,
+    pub(crate) rules: Rules,
+    /// In the order of the rules' budgets.
+    pub(crate) budgets: IndexMap<Arc<str>, Budget>,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) responder: Responder,
-    store: Option<Arc<dyn Store>>,
-    clock: Clock,
+    pub(crate) warnings: Warnings,
 }
 
 impl Limiter {
@@ -49,17 +45,22 @@ impl Limiter {
     /// The budget of that name, for handlers to charge. Look it up at start, so that a
     /// misspelt name stops the program there.
     pub fn budget(&self, name: &str) -> Result<Budget, PolicyError> {
-        Ok(self.0.budgets[usize::from(self.place_of(name)?)].clone())
+        self.0.budgets.get(name).cloned().ok_or_else(|| {
+            let known: Vec<_> = self.0.budgets.keys().collect();
+            PolicyError::new(format!(
+                "no budget is named {name:?}: add it, or use one of {known:?}"
+            ))
+        })
     }
 
     /// The caller's address by the policy's `[address]` table; `None` if it is unknown.
     pub fn address(&self, peer: Peer, headers: &HeaderMap) -> Option<IpAddr> {
-        self.0.resolver.resolve(peer, headers)
+        self.0.rules.resolver.resolve(peer, headers)
     }
 
     /// Whether `peer` is one of the policy's trusted proxies.
     pub fn trusts(&self, peer: Peer) -> bool {
-        self.0.resolver.trusts(peer)
+        self.0.rules.resolver.trusts(peer)
     }
 
     /// The response to a refused request, given its `Accept-Language` header.
@@ -73,50 +74,50 @@ impl Limiter {
 
     /// Adds the `RateLimit` fields of an admitted request to its response's headers.
     pub fn add_rate_limit_fields(&self, admitted: &Admitted, headers: &mut HeaderMap) {
-        if let Some((name, standing)) = &admitted.nearest {
-            self.0.responder.fields.write(headers, name, standing, standing.reset());
+        let fields = self.0.responder.fields;
+        let write = |(id, standing): (u64, crate::count::Standing)| {
+            let budget = || self.0.budgets.values().find(|budget| budget.0.id == id);
+            fields.write(
+                headers,
+                || budget().map_or("", Budget::name),
+                &standing,
+                standing.reset(),
+            );
+        };
+        match fields {
+            RateLimitFields::Draft => admitted.standings().for_each(write),
+            _ => admitted.nearest().into_iter().for_each(write),
         }
     }
 
-    /// Whether the policy has a store. If not, every future here is ready at once.
-    #[doc(hidden)]
-    pub fn is_shared(&self) -> bool {
-        self.0.store.is_some()
+    /// Whether the policy has a store, so that replicas share this limiter's counters.
+    pub fn has_store(&self) -> bool {
+        self.0.shared.store.is_some()
     }
 
     /// The clock that this limiter, and any verifier built on it, reads.
+    #[inline]
     pub fn clock(&self) -> &Clock {
-        &self.0.clock
+        &self.0.shared.clock
     }
 
-    /// Claims `token` in the shared store, once among all replicas for `lifetime`.
-    #[doc(hidden)]
-    pub async fn claim_once(&self, token: &[u8], lifetime: Duration) -> Claimed {
-        let Some(store) = &self.0.store else { return Claimed::First };
-        let token = std::array::from_fn(|index| token.get(index).copied().unwrap_or(0));
-        let (claim, operation) = (Some(Claim { token, lifetime }), Operation::Charge { cost: 1 });
-        match store.send(Transaction { claim, operation, entries: Default::default() }).await {
-            Reply::Replayed => Claimed::Again,
-            Reply::Unavailable => Claimed::Unavailable,
-            Reply::Answered(_) | Reply::Down => Claimed::First,
+    /// Calls an observer when a handler next charges `address` to one of this limiter's budgets.
+    /// A verifier learns in this way that a request without a proof did need one.
+    ///
+    /// A limiter keeps the first observer that it is given, and a few dozen addresses.
+    pub fn watch<O>(&self, address: IpAddr, observer: impl FnOnce() -> O)
+    where
+        O: Fn(IpAddr) + Send + Sync + 'static,
+    {
+        if let Some(rule) = self.0.rules.budgets.first() {
+            self.0.shared.watch.add(rule.grouping.group(address), || Box::new(observer()));
         }
-    }
-
-    pub(crate) fn place_of(&self, name: &str) -> Result<u16, PolicyError> {
-        let names = || self.0.budgets.iter().map(Budget::name);
-        let place = names().position(|known| known == name).ok_or_else(|| {
-            let known: Vec<_> = names().collect();
-            PolicyError::new(format!(
-                "no budget is named {name:?}: add it, or use one of {known:?}"
-            ))
-        })?;
-        Ok(place as u16)
     }
 }
 
 impl fmt::Debug for Limiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Limiter").field(&self.0.budgets).finish()
+        f.debug_tuple("Limiter").field(&self.0.budgets.keys()).finish()
     }
 }
 
@@ -160,25 +161,20 @@ impl LimiterBuilder {
 
     /// Checks the policy and starts counting.
     pub fn build(self) -> Result<Limiter, PolicyError> {
-        let Self { policy, clock, responder } = self;
-        let Checked { resolver, grouping, budgets, routes } = policy.check()?;
-        policy.warnings().for_each(|warning| tracing::warn!("{warning}"));
-        let store = store::open(policy.store.as_ref()).map_err(|error| error.under("store"))?;
-        let grouping = Arc::new(grouping);
-        let budgets = budgets.into_iter().map(|terms| Budget {
-            ledger: Ledger::new(terms, clock.clone(), Arc::clone(&grouping)),
-            store: store.clone(),
+        let rules = Rules::new(&self.policy)?;
+        self.policy.warnings().for_each(|warning| tracing::warn!("{warning}"));
+        let store =
+            store::open(self.policy.store.as_ref()).map_err(|error| error.under("store"))?;
+        Ok(self.start(rules, store))
+    }
+
+    pub(crate) fn start(self, rules: Rules, store: Option<Arc<dyn Store>>) -> Limiter {
+        let Self { clock, responder, .. } = self;
+        let shared = Arc::new(Shared { clock, store, watch: Watch::new() });
+        let budgets = rules.budgets.iter().map(|rule| {
+            (Arc::clone(&rule.name), Budget(State::new(Arc::clone(rule), Arc::clone(&shared))))
         });
-        Ok(Limiter(Arc::new(Inner {
-            resolver,
-            routes,
-            budgets: budgets.collect(),
-            when_unknown: policy.address.when_unknown,
-            warned_of_unknown: AtomicBool::new(false),
-            warned_of_no_peer: AtomicBool::new(false),
-            responder,
-            store,
-            clock,
-        })))
+        let (budgets, warnings) = (budgets.collect(), Warnings::default());
+        Limiter(Arc::new(Inner { rules, budgets, shared, responder, warnings }))
     }
 }

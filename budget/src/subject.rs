@@ -5,20 +5,23 @@ use std::net::IpAddr;
 
 use sha2::{Digest, Sha256};
 
-use crate::address::Group;
+use crate::address::{Group, Grouping};
 use crate::email;
 
 /// Whose counter to charge. Kinds never share a counter, even for equal text.
 ///
 /// Text of any length is hashed to 16 bytes and not kept. `Debug` does not show it.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Subject<'a> {
     /// An address, grouped and exempted as the policy says.
     Address(IpAddr),
-    /// A verified account. It gets the budget's `account_multiplier`, if there is one.
+    /// A verified account's id. It gets the budget's `account_multiplier`, if there is one.
     Account(&'a str),
-    /// An email address. Spellings that differ only in case, accents, width, surrounding white
-    /// space or characters that do not show share a counter.
+    /// A verified account or API key, with the numbers of its tier. An `&Account` converts to this.
+    Verified(&'a Account),
+    /// An email address. Spellings that differ only in case, accents, width or characters that
+    /// do not show have one counter, since a database may find one account for them all.
     Email(&'a str),
     /// An API key.
     ApiKey(&'a str),
@@ -31,39 +34,19 @@ pub enum Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// Stored keys depend on these names.
-    fn kind(self) -> &'static str {
-        match self {
-            Self::Address(_) => "address",
-            Self::Account(_) => "account",
-            Self::Email(_) => "email",
-            Self::ApiKey(_) => "api-key",
-            Self::Tenant(_) => "tenant",
-            Self::Challenge(_) => "challenge",
-            Self::Other(_) => "other",
-        }
-    }
-
     #[inline(always)]
-    pub(crate) fn id(self, group: impl FnOnce(IpAddr) -> Group) -> CounterId {
-        match self {
-            Self::Address(address) => CounterId::Address(group(address)),
-            Self::Account(text) => CounterId::Account(self.digest(text)),
-            Self::Email(text) => CounterId::Key(self.digest_folded(text)),
-            Self::ApiKey(text) | Self::Tenant(text) | Self::Challenge(text) | Self::Other(text) => {
-                CounterId::Key(self.digest(text))
-            }
-        }
-    }
-
-    fn digest_folded(self, text: &str) -> u128 {
-        self.digest(&email::fold(text))
-    }
-
-    fn digest(self, text: &str) -> u128 {
-        let hash = Sha256::new().chain_update(self.kind()).chain_update(":").chain_update(text);
-        let hash = hash.finalize();
-        u128::from_be_bytes(std::array::from_fn(|index| hash[index]))
+    pub(crate) fn id(self, grouping: &Grouping) -> CounterId {
+        let (kind, text) = match self {
+            Self::Address(address) => return CounterId::Address(grouping.group(address)),
+            Self::Email(text) => return CounterId::of(Kind::Email, &email::fold(text)),
+            Self::Verified(account) => (account.kind, account.id.as_str()),
+            Self::Account(text) => (Kind::Account, text),
+            Self::ApiKey(text) => (Kind::ApiKey, text),
+            Self::Tenant(text) => (Kind::Tenant, text),
+            Self::Challenge(text) => (Kind::Challenge, text),
+            Self::Other(text) => (Kind::Other, text),
+        };
+        CounterId::of(kind, text)
     }
 }
 
@@ -74,9 +57,63 @@ impl From<IpAddr> for Subject<'_> {
     }
 }
 
+impl<'a> From<&'a Account> for Subject<'a> {
+    fn from(account: &'a Account) -> Self {
+        Self::Verified(account)
+    }
+}
+
 impl fmt::Debug for Subject<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Subject({})", self.kind())
+        let kind = match self {
+            Self::Address(_) => return f.write_str("Subject(address)"),
+            Self::Verified(account) => account.kind,
+            Self::Account(_) => Kind::Account,
+            Self::Email(_) => Kind::Email,
+            Self::ApiKey(_) => Kind::ApiKey,
+            Self::Tenant(_) => Kind::Tenant,
+            Self::Challenge(_) => Kind::Challenge,
+            Self::Other(_) => Kind::Other,
+        };
+        write!(f, "Subject({})", kind.name())
+    }
+}
+
+/// An account that the application's own authentication has verified.
+///
+/// Insert it in the request's extensions, in a layer that runs before the limiter. Never build
+/// one from a cookie or header that has not been checked: each new id is a fresh budget.
+#[derive(Clone)]
+pub struct Account {
+    kind: Kind,
+    id: String,
+    pub(crate) tier: Option<String>,
+}
+
+impl Account {
+    /// The account with this stable id.
+    pub fn verified(id: impl Into<String>) -> Self {
+        Self { kind: Kind::Account, id: id.into(), tier: None }
+    }
+
+    /// An API key that is known to be valid, counted as an account. Its counter is that of
+    /// [`Subject::ApiKey`].
+    pub fn verified_api_key(key: impl Into<String>) -> Self {
+        Self { kind: Kind::ApiKey, ..Self::verified(key) }
+    }
+
+    /// The plan that it is on, which names one of a budget's `tiers`. The counter stays the
+    /// account's, so a change of plan keeps the count.
+    #[must_use]
+    pub fn tier(mut self, name: impl Into<String>) -> Self {
+        self.tier = Some(name.into());
+        self
+    }
+}
+
+impl fmt::Debug for Account {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Account(..)")
     }
 }
 
@@ -84,16 +121,72 @@ impl fmt::Debug for Subject<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum CounterId {
     Address(Group),
-    Account(u128),
-    Key(u128),
+    Digest(Kind, [u8; 16]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    Account,
+    Email,
+    /// An email, tried from a device that has logged in with it.
+    KnownEmail,
+    ApiKey,
+    Tenant,
+    Challenge,
+    Other,
+    /// A caller, and the address that its unconfirmed proof names.
+    Pair,
+}
+
+impl CounterId {
+    pub(crate) fn of(kind: Kind, text: &str) -> Self {
+        let hash = Sha256::new().chain_update(kind.name()).chain_update(":").chain_update(text);
+        let hash = hash.finalize();
+        Self::Digest(kind, std::array::from_fn(|index| hash[index]))
+    }
+
+    /// A stranger can spend an email's budget, and a block would lengthen that lock-out.
+    #[inline]
+    pub(crate) fn may_be_blocked(self) -> bool {
+        !matches!(self, Self::Digest(Kind::Email | Kind::KnownEmail, _))
+    }
+
+    #[inline]
+    pub(crate) fn may_have_a_tier(self) -> bool {
+        matches!(self, Self::Digest(Kind::Account | Kind::ApiKey, _))
+    }
+
+    /// Whether the counts are the caller's own. Those of the rest would tell of others' traffic.
+    pub(crate) fn shows_counts(self) -> bool {
+        use Kind::{Challenge, Email, KnownEmail, Other};
+        !matches!(self, Self::Digest(Email | KnownEmail | Challenge | Other, _))
+    }
+}
+
+impl Kind {
+    /// Stored keys depend on these names.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Account => "account",
+            Self::Email => "email",
+            Self::KnownEmail => "known-email",
+            Self::ApiKey => "api-key",
+            Self::Tenant => "tenant",
+            Self::Challenge => "challenge",
+            Self::Other => "other",
+            Self::Pair => "pair",
+        }
+    }
 }
 
 impl fmt::Display for CounterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
+        match *self {
             Self::Address(group) => write!(f, "ip:{group}"),
-            Self::Account(digest) => write!(f, "account:{digest:032x}"),
-            Self::Key(digest) => write!(f, "key:{digest:032x}"),
+            Self::Digest(kind, digest) => {
+                let class = if kind == Kind::Account { "account" } else { "key" };
+                write!(f, "{class}:{:032x}", u128::from_be_bytes(digest))
+            }
         }
     }
 }

@@ -30,7 +30,8 @@ pub use harmony_proof::ManualClock;
 use http::Request;
 use http::request::Builder;
 
-use crate::{Admitted, Peer};
+use crate::address::Peer;
+use crate::admitted::Admitted;
 
 /// A request as if `peer` had connected. Panics if `peer` is not an IP address.
 #[track_caller]

@@ -30,7 +30,7 @@ impl Budget {
         cost: f64,
     ) -> Result<Eventually<'env, Either<Receipt, Refusal>>> {
         let (this, key, cost) = (self.clone(), Key::new(&kind, text)?, whole_number("cost", cost)?);
-        run(env, self.limiter.is_shared(), async move {
+        run(env, async move {
             match this.budget.charge_cost(key.subject(), cost).await {
                 Ok(receipt) => Either::A(Receipt {
                     standing: receipt.standing(),
@@ -51,7 +51,7 @@ impl Budget {
         text: String,
     ) -> Result<Eventually<'env, Either<Standing, Refusal>>> {
         let (Self { budget, limiter }, key) = (self.clone(), Key::new(&kind, text)?);
-        run(env, limiter.is_shared(), async move {
+        run(env, async move {
             match budget.peek(key.subject()).await {
                 Ok(standing) => Either::A(standing.into()),
                 Err(refusal) => Either::B(Refusal { refusal, limiter }),
@@ -68,7 +68,7 @@ impl Budget {
         text: String,
     ) -> Result<Eventually<'env, Option<Refusal>>> {
         let (Self { budget, limiter }, key) = (self.clone(), Key::new(&kind, text)?);
-        run(env, limiter.is_shared(), async move {
+        run(env, async move {
             budget.reset(key.subject()).await.err().map(|refusal| Refusal { refusal, limiter })
         })
     }
@@ -98,7 +98,7 @@ impl Receipt {
             return Ok(Either::A(false));
         };
         let budget = self.from.budget.clone();
-        run(env, self.from.limiter.is_shared(), async move { budget.refund(receipt).await })
+        run(env, async move { budget.refund(receipt).await })
     }
 }
 

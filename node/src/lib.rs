@@ -20,8 +20,8 @@ pub mod ticket;
 pub mod verifier;
 
 use std::fmt::Display;
+use std::task::{Context, Poll, Waker};
 
-use harmony_budget::support::at_once;
 use napi::bindgen_prelude::{Either, PromiseRaw, ToNapiValue};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
@@ -42,16 +42,15 @@ pub fn flush_log() {
 /// A value, or its promise if the store must be asked.
 pub type Eventually<'env, T> = Either<T, PromiseRaw<'env, T>>;
 
-/// Without a store nothing waits, so the work is done here, with no thread and no promise.
+/// Work that does not wait for the store is done here, with no thread and no promise.
 fn run<T: ToNapiValue + Send + 'static>(
     env: &Env,
-    shared: bool,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<Eventually<'_, T>> {
-    if shared {
-        env.spawn_future(async { Ok(work.await) }).map(Either::B)
-    } else {
-        Ok(Either::A(at_once(work)))
+    let mut work = Box::pin(work);
+    match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Ok(Either::A(value)),
+        Poll::Pending => env.spawn_future(async { Ok(work.await) }).map(Either::B),
     }
 }
 

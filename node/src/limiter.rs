@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Once;
 
-use harmony_budget::{Account, Admitted, Caller, Language, Peer, Policy};
+use harmony_budget::{Account, Admission, Language, Peer, Policy, RequestHead};
 use napi::bindgen_prelude::{Buffer, Either, Function};
 use napi::{Env, Result};
 use napi_derive::napi;
@@ -57,15 +57,15 @@ impl Limiter {
     /// The budgets of a request that goes by all these paths, in the order charged.
     #[napi(catch_unwind, strict)]
     pub fn budgets_of(&self, method: String, path: String, aliases: Vec<String>) -> Vec<String> {
-        let bill = self.0.bill(&method, &path);
-        let bill = aliases.iter().fold(bill, |bill, alias| bill.and(&method, alias));
-        bill.names().map(Into::into).collect()
+        let plan = self.0.plan(&RequestHead::new(&method, &path));
+        let plan = aliases.iter().fold(plan, |plan, alias| plan.and(&method, alias));
+        plan.budgets().map(|budget| budget.name().into()).collect()
     }
 
     /// The budgets of a request that no route names: the default one, or any for `* /{*rest}`.
     #[napi(catch_unwind, strict)]
     pub fn default_budgets(&self) -> Vec<String> {
-        self.0.bill("-", &"/-".repeat(64)).names().map(Into::into).collect()
+        self.budgets_of("-".into(), "/-".repeat(64), Vec::new())
     }
 
     /// Charges every budget that the request matches.
@@ -80,9 +80,9 @@ impl Limiter {
     ) -> Result<Eventually<'env, Outcome>> {
         let (limiter, address, account) =
             (self.0.clone(), visitor(&self.0, address.as_deref()), verified(account.as_deref()));
-        run(env, limiter.is_shared(), async move {
-            let caller = Caller::new(address).account(account.as_ref());
-            outcome(request::bill(&limiter, &method, &target).charge(caller).await, &limiter)
+        run(env, async move {
+            let request = RequestHead::new(&method, &target).account(account.as_ref());
+            outcome(limiter.plan(&request).apply(address.into()).get().await, &limiter)
         })
     }
 
@@ -95,12 +95,12 @@ impl Limiter {
         address: Option<String>,
         account: Option<String>,
     ) -> Result<Eventually<'env, Outcome>> {
-        self.0.budget(&budget).map_err(error)?;
+        let budget = self.0.budget(&budget).map_err(error)?;
         let (limiter, address, account) =
             (self.0.clone(), visitor(&self.0, address.as_deref()), verified(account.as_deref()));
-        run(env, limiter.is_shared(), async move {
-            let bill = limiter.bill_for(&budget).expect("the name was checked above");
-            outcome(bill.charge(Caller::new(address).account(account.as_ref())).await, &limiter)
+        run(env, async move {
+            let request = RequestHead::new("", "").account(account.as_ref());
+            outcome(limiter.plan_for(&budget, &request).apply(address.into()).get().await, &limiter)
         })
     }
 
@@ -112,16 +112,15 @@ impl Limiter {
         env: &'env Env,
         mailbox: Buffer,
     ) -> Result<Option<Function<'env, (), Either<bool, Refusal>>>> {
-        if self.0.is_shared() {
+        if self.0.has_store() {
             return Ok(None);
         }
         let limiter = self.0.clone();
         let admit =
             mailbox::reader(env, mailbox, move |_, slot, [method, target, address, account]| {
                 let account = verified(Some(account));
-                let caller =
-                    Caller::new(visitor(&limiter, Some(address))).account(account.as_ref());
-                match request::bill(&limiter, method, target).charge_local(caller) {
+                let request = RequestHead::new(method, target).account(account.as_ref());
+                match limiter.plan(&request).apply_local(visitor(&limiter, Some(address)).into()) {
                     Ok(Some(admitted)) => {
                         *slot = ticket::of(&admitted);
                         Either::A(true)
@@ -155,10 +154,7 @@ pub(crate) fn verified(account: Option<&str>) -> Option<Account> {
     account.filter(|id| !id.is_empty()).map(Account::verified)
 }
 
-pub(crate) fn outcome(
-    admission: std::result::Result<Option<Admitted>, harmony_budget::Refusal>,
-    limiter: &harmony_budget::Limiter,
-) -> Outcome {
+pub(crate) fn outcome(admission: Admission, limiter: &harmony_budget::Limiter) -> Outcome {
     match admission {
         Ok(admitted) => admitted.map(|admitted| Either::A(ticket::of(&admitted).into())),
         Err(refusal) => Some(Either::B(Refusal { refusal, limiter: limiter.clone() })),

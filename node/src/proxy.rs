@@ -1,6 +1,6 @@
 //! Noticing a proxy that a framework takes for the visitor.
 
-use harmony_budget::support::is_private;
+use harmony_support::is_private;
 use napi_derive::napi;
 
 use crate::request;

@@ -2,14 +2,12 @@
 
 use std::net::IpAddr;
 
-use harmony_budget::support::parse_address;
-use harmony_budget::{Bill, Limiter, Peer};
+use harmony_budget::{Peer, parse_address};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use url::Url;
 
 /// `None` for text that is not an address.
 pub(crate) fn address(text: &str) -> Option<IpAddr> {
-    parse_address(text.as_bytes().trim_ascii())
+    parse_address(text.trim_ascii())
 }
 
 /// `None` stands for a Unix socket.
@@ -30,36 +28,4 @@ pub(crate) fn headers(raw: &[String]) -> HeaderMap {
         }
     }
     headers
-}
-
-/// The path in a request target, which may have a query and may be a whole URL.
-pub(crate) fn path(target: &str) -> &str {
-    let end = target.bytes().position(|byte| matches!(byte, b'?' | b'#'));
-    let target = &target[..end.unwrap_or(target.len())];
-    if target.starts_with('/') {
-        return target;
-    }
-    match target.split_once("://") {
-        Some((_, rest)) => rest.find(['/', '\\']).map_or("/", |start| &rest[start..]),
-        None => target,
-    }
-}
-
-/// Servers that route on `new URL(request.url, base)` read `//x/login` as `/login` on host `x`.
-/// This is their reading of a target that may name a host.
-fn path_after_host(target: &str) -> Option<String> {
-    if target.starts_with('/') && !matches!(target.as_bytes().get(1), Some(b'/' | b'\\')) {
-        return None;
-    }
-    let url = Url::parse("http://base").ok()?.join(target).ok()?;
-    (url.path() != path(target)).then(|| url.path().into())
-}
-
-/// What a target pays, however the application reads it.
-pub(crate) fn bill<'a>(limiter: &'a Limiter, method: &str, target: &str) -> Bill<'a> {
-    let bill = limiter.bill(method, path(target));
-    match path_after_host(target) {
-        Some(other) => bill.and(method, &other),
-        None => bill,
-    }
 }

@@ -5,7 +5,7 @@ use std::array;
 use std::net::{IpAddr, Ipv6Addr};
 
 use harmony_budget::Admitted;
-use harmony_budget::support::seconds_up;
+use harmony_support::seconds_up;
 use napi::Result;
 use napi_derive::napi;
 

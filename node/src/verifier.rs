@@ -2,13 +2,9 @@
 
 use std::net::Ipv4Addr;
 
-use harmony_budget::Peer;
-use http::Request;
-use http::request::Parts;
-use http::uri::PathAndQuery;
+use harmony_budget::{Peer, RequestHead};
 use napi::{Env, Result};
 use napi_derive::napi;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::keys::Keys;
 use crate::limiter::{Limiter, Outcome, outcome, verified};
@@ -52,7 +48,7 @@ impl Verifier {
         path: String,
     ) -> Result<Eventually<'env, Finding>> {
         let verifier = self.0.clone();
-        run(env, verifier.limiter().is_shared(), async move {
+        run(env, async move {
             match verifier.attest(lines, &method, &path).await {
                 Ok(address) => (Some(address.to_string()), None),
                 Err(reason) => (None, Some((reason.code(), reason.to_string()))),
@@ -71,35 +67,19 @@ impl Verifier {
         raw_headers: Vec<String>,
         account: Option<String>,
     ) -> Result<Eventually<'env, (Finding, Outcome)>> {
-        let mut head = head(&method, request::path(&target))?;
-        head.headers = request::headers(&raw_headers);
+        let (headers, account) = (request::headers(&raw_headers), verified(account.as_deref()));
         // A connection that was reset has no address left. Such requests share one counter.
-        let nobody = Peer::Ip(Ipv4Addr::UNSPECIFIED.into());
-        head.extensions.insert(request::peer(peer.as_deref()).unwrap_or(nobody));
-        if let Some(account) = verified(account.as_deref()) {
-            head.extensions.insert(account);
-        }
-        let verifier = self.0.clone();
-        run(env, verifier.limiter().is_shared(), async move {
-            let limiter = verifier.limiter();
-            let bill = request::bill(limiter, &method, &target);
-            let verdict = verifier.verify_billed(&mut head, bill).await;
+        let peer = request::peer(peer.as_deref()).unwrap_or(Peer::Ip(Ipv4Addr::UNSPECIFIED.into()));
+        let request = RequestHead::new(&method, &target).headers(&headers).peer(peer);
+        let (request, limiter) = (request.account(account.as_ref()), self.0.limiter().clone());
+        let verdict = self.0.verify_plan(&request, limiter.plan(&request));
+        run(env, async move {
+            let verdict = verdict.get().await;
             let (visitor, admission) = (verdict.visitor.as_ref(), verdict.admission);
             let address = visitor.map(|visitor| visitor.address());
             let reason = visitor.and_then(|visitor| visitor.reason());
             let reason = reason.map(|reason| (reason.code(), reason.to_string()));
-            ((address.map(|address| address.to_string()), reason), outcome(admission, limiter))
+            ((address.map(|address| address.to_string()), reason), outcome(admission, &limiter))
         })
     }
-}
-
-/// Node accepts characters in a path that `http` does not. The proof is checked against
-/// their escaped form.
-fn head(method: &str, path: &str) -> Result<Parts> {
-    const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'%');
-    let path = path.parse::<PathAndQuery>().or_else(|_| {
-        format!("/{}", utf8_percent_encode(path.trim_start_matches('/'), UNSAFE)).parse()
-    });
-    let request = Request::builder().method(method).uri(path.map_err(error)?).body(());
-    Ok(request.map_err(error)?.into_parts().0)
 }

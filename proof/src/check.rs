@@ -49,6 +49,7 @@ pub struct Proof {
     key_id: KeyId,
     issued: Timestamp,
     nonce: Nonce,
+    fingerprint: u64,
 }
 
 impl Proof {
@@ -70,6 +71,11 @@ impl Proof {
     /// What a replay would repeat.
     pub fn nonce(&self) -> Nonce {
         self.nonce
+    }
+
+    /// The first 64 bits of its MAC, which tell it from any other proof.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
     }
 }
 
@@ -113,6 +119,7 @@ pub fn check(
         key_id: proof.key_id,
         issued: proof.issued,
         nonce: proof.nonce,
+        fingerprint: proof.fingerprint(),
     })
 }
 

@@ -1,6 +1,7 @@
 //! Making a proof.
 
 use std::net::IpAddr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use http::HeaderValue;
 
@@ -27,6 +28,9 @@ pub fn sign(
 ) -> Result<HeaderValue, SignError> {
     let ring = keys.ring();
     let key = ring.keys.first().ok_or(SignError::NoKey)?;
+    if ring.is_unused.load(Relaxed) {
+        ring.is_unused.store(false, Relaxed);
+    }
     let value = wire::write(key, issued, nonce, claim)?;
     let mut value = HeaderValue::try_from(value).expect("the grammar is ASCII text");
     value.set_sensitive(true);

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use harmony_budget::PolicyError;
-use harmony_budget::support::{RouteList, is_private};
+use harmony_budget::{PolicyError, RouteList};
+use harmony_support::is_private;
 use url::{Host, Url};
 
 use crate::path::normal_form;

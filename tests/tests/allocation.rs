@@ -1,5 +1,6 @@
-//! Memory, as the allocator sees it. Alone in its file, since the allocator is global: it also
+//! Memory, as the allocator and the kernel see it. Alone in its file, since the allocator is global: it also
 //! caps the heap, so that anything unbounded aborts the test.
+#![cfg(target_os = "linux")]
 
 use std::alloc::System;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -30,7 +31,32 @@ async fn memory_is_bounded_and_given_back() {
     huge_inputs_leave_nothing_behind(&limiter);
     assert!(start.elapsed() < Duration::from_secs(60));
     a_flood_of_nonces_stays_within_the_capacity(&limiter, &time).await;
+    a_full_replay_cache_is_small_and_is_given_back(&limiter, &time).await;
     ten_million_addresses_stay_within_the_capacity(&limiter, &time).await;
+}
+
+/// Large tables are mapped apart from the heap, so only the kernel sees them.
+fn resident() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
+}
+
+async fn a_full_replay_cache_is_small_and_is_given_back(limiter: &Limiter, time: &ManualClock) {
+    const CAPACITY: usize = 1 << 16;
+    let bff = TestBff::new(time.clock());
+    let builder = Verifier::builder(bff.keys(), limiter.clone());
+    let (verifier, before) =
+        (builder.replay_capacity(CAPACITY.try_into().unwrap()).build(), resident());
+    for n in 0..CAPACITY + 5_000 {
+        time.advance(Duration::from_millis((n % 100 == 0).into()));
+        verifier.attest_local([bff.valid("203.0.113.7", "POST", "/")], "POST", "/").unwrap();
+    }
+    assert!((8 * CAPACITY..24 * CAPACITY).contains(&(resident() - before)));
+
+    time.advance(Duration::from_secs(66));
+    let is_given_back = async || resident() < before + 4 * CAPACITY;
+    eventually(Duration::from_secs(10), "the pages are given back", is_given_back).await;
 }
 
 fn checking_a_proof_allocates_nothing(limiter: &Limiter) {
@@ -83,7 +109,7 @@ async fn a_flood_of_nonces_stays_within_the_capacity(limiter: &Limiter, time: &M
         time.advance(Duration::from_millis(1));
         verifier.attest_local([bff.valid("203.0.113.7", "POST", "/")], "POST", "/").unwrap();
     }
-    assert!((4_096 * 40..4_096 * 128).contains(&(HEAP.allocated() - before)));
+    assert!((4_096 * 8..4_096 * 128).contains(&(HEAP.allocated() - before)));
 
     time.advance(Duration::from_secs(66));
     eventually(Duration::from_secs(10), "nonces are given back", async || {
@@ -93,7 +119,7 @@ async fn a_flood_of_nonces_stays_within_the_capacity(limiter: &Limiter, time: &M
 }
 
 async fn ten_million_addresses_stay_within_the_capacity(limiter: &Limiter, time: &ManualClock) {
-    let (budget, before) = (limiter.budget("all").unwrap(), HEAP.allocated());
+    let (budget, before) = (limiter.budget("all").unwrap(), resident());
     let address = |n: u32| -> IpAddr {
         match n % 8 {
             0 => Ipv6Addr::from_bits(u128::from(n.reverse_bits()) << 96).into(),
@@ -104,7 +130,7 @@ async fn ten_million_addresses_stay_within_the_capacity(limiter: &Limiter, time:
     for million in 0..10 {
         let addresses = (million * 1_000_000..).take(1_000_000).map(address);
         admitted += addresses.filter(|&address| budget.local().charge(address).is_ok()).count();
-        assert!(HEAP.allocated() - before <= 40 * 1_000_000, "{}", HEAP.allocated() - before);
+        assert!(resident() - before <= 40 * 1_000_000, "{}", resident() - before);
         // Halfway, the first million end and others take their place.
         time.advance(Duration::from_secs(if million == 4 { 900 } else { 0 }));
     }
@@ -112,7 +138,7 @@ async fn ten_million_addresses_stay_within_the_capacity(limiter: &Limiter, time:
 
     time.advance(Duration::from_secs(900));
     eventually(Duration::from_secs(30), "counters are given back", async || {
-        HEAP.allocated() < before + 2 * MIB
+        resident() < before + 4 * MIB
     })
     .await;
 }

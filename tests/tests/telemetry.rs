@@ -14,8 +14,8 @@ use harmony_signer::{AdmitLayer, Admitted, Backend, Signer};
 use harmony_tests::{Logs, client, eventually, serve};
 use harmony_verifier::testing::{ManualClock, TestBff, admitted, request_from};
 use harmony_verifier::{
-    Account, Caller, Email, HEADER, Keys, Limiter, Policy, Refusal, StoreRule, Subject, Verifier,
-    VerifyLayer, Visitor,
+    Account, Email, HEADER, Keys, Limiter, Payer, Policy, Refusal, RequestHead, StoreRule, Subject,
+    Verifier, VerifyLayer, Visitor,
 };
 use metrics_exporter_prometheus::PrometheusBuilder;
 
@@ -89,7 +89,10 @@ async fn telemetry_is_complete_and_holds_no_secret() {
     let full = emails.charge(Subject::ApiKey(EMAIL)).await.unwrap_err();
     assert!(signer.proof(&visitor, "POST", "/with space").is_none());
     for _ in 0..2 {
-        limiter.bill("POST", "/login").charge_local(Caller::new(None)).unwrap_err();
+        limiter
+            .plan(&RequestHead::new("POST", "/login"))
+            .apply_local(Payer::UnknownAddress)
+            .unwrap_err();
     }
 
     fs::write(&file, &key.expose_hex()[1..]).unwrap();
@@ -159,10 +162,10 @@ async fn telemetry_is_complete_and_holds_no_secret() {
         (&key, &keys, &signer, &backend, &verifier, &verify, &admit, &limiter, &stranger, &request),
         (
             Email(EMAIL),
-            Caller::new(None).account(Some(&account)),
+            RequestHead::new("GET", "/?secret.person").account(Some(&account)),
             full,
             emails.local(),
-            limiter.bill("GET", "/")
+            limiter.plan(&RequestHead::new("GET", "/"))
         ),
         (
             Limiter::builder(Policy::new().store(store)),

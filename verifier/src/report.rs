@@ -1,22 +1,21 @@
 //! Fallback is silent for visitors, so it must be loud for operators.
 
+use std::hash::Hash;
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use ahash::RandomState;
-use harmony_budget::support::is_private;
 use harmony_proof::{Clock, KeyId, Reason};
-use harmony_support::{Lock, Throttle, meter};
+use harmony_support::{Lock, Throttle, is_private, meter};
 use lru::LruCache;
-
-use crate::replay::empty_lru;
 
 /// Counters kept at hand. A process that has seen more keys looks the others up each time.
 const KEYS_AT_HAND: usize = 64;
 
-const UNKNOWN_KEYS_TRACKED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+/// How many unknown key ids, and how many routes without a budget, are remembered.
+const TRACKED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 /// An unknown key id seen this often is a signer's, not a forger's random one.
 const SIGHTINGS_OF_A_SIGNER: u32 = 3;
@@ -33,6 +32,18 @@ pub(crate) struct Report {
     /// its own allowance of warnings.
     public: Warnings,
     private: Warnings,
+    unlimited_warning: Throttle,
+    /// Hashed, since a route can be 2 KiB long.
+    unlimited_routes: Lock<LruCache<u64, (), RandomState>>,
+    hasher: RandomState,
+}
+
+/// A good proof for a route that no budget matches. It warns when dropped, which is once the
+/// request has passed every layer that might still charge it.
+pub(crate) struct Unlimited {
+    report: Arc<Report>,
+    route: String,
+    is_withdrawn: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -63,6 +74,9 @@ impl Report {
             skew_ms: AtomicI64::new(0),
             public: Warnings::new(),
             private: Warnings::new(),
+            unlimited_warning: Throttle::new(),
+            unlimited_routes: Lock::new(empty_lru()),
+            hasher: RandomState::new(),
         }
     }
 
@@ -115,12 +129,44 @@ impl Report {
     }
 }
 
+impl Unlimited {
+    /// `None` if this route has had its warning, or another has within a minute.
+    pub(crate) fn new(report: &Arc<Report>, method: &str, path: &str) -> Option<Arc<Self>> {
+        let route = report.hasher.hash_one((method, path));
+        let is_due = report.unlimited_warning.is_open(report.clock.coarse_ms())
+            && report.unlimited_routes.lock().put(route, ()).is_none();
+        // A proof names this path, so it is visible ASCII.
+        let route = || format!("{method} {path:.200}");
+        let report = is_due.then(|| Arc::clone(report))?;
+        Some(Arc::new(Self { report, route: route(), is_withdrawn: AtomicBool::new(false) }))
+    }
+
+    /// An inner layer charges the request.
+    #[cfg(feature = "tower")]
+    pub(crate) fn withdraw(&self) {
+        self.is_withdrawn.store(true, Relaxed);
+    }
+}
+
+impl Drop for Unlimited {
+    fn drop(&mut self) {
+        let Report { unlimited_warning, clock, .. } = &*self.report;
+        if !self.is_withdrawn.load(Relaxed) && unlimited_warning.allows(clock.coarse_ms()) {
+            tracing::warn!(
+                "a good proof arrived for {}, which no budget lists, so it is unlimited unless its \
+                 handler charges one. Cure: add the route to a budget of this backend's policy",
+                self.route
+            );
+        }
+    }
+}
+
 impl Warnings {
     fn new() -> Self {
         Self {
             by_reason: Default::default(),
             recurring_keys: Default::default(),
-            unknown_keys: Lock::new(empty_lru(UNKNOWN_KEYS_TRACKED)),
+            unknown_keys: Lock::new(empty_lru()),
         }
     }
 
@@ -138,4 +184,11 @@ impl Warnings {
             && (usual.allows(now) || extra.iter().any(|throttle| throttle.allows(now)))
             && seen.warning.allows(now)
     }
+}
+
+/// A cache that takes memory as it fills, where `LruCache::new` would take it all at once.
+fn empty_lru<K: Hash + Eq, V>() -> LruCache<K, V, RandomState> {
+    let mut cache = LruCache::unbounded_with_hasher(RandomState::new());
+    cache.resize(TRACKED);
+    cache
 }

@@ -1,14 +1,16 @@
 //! The whole job for one request: verify, fall back if need be, and charge.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
 
-use harmony_budget::support::{at_once, full_path, peer};
-use harmony_budget::{Account, Admitted, Bill, Caller, Peer, Refusal};
+use harmony_budget::{Admission, Claimed, Eventually, Limiter, Payer, Plan, RequestHead};
 use harmony_proof::{HEADER, Reason};
-use http::HeaderMap;
 use http::request::Parts;
+use http::{HeaderMap, HeaderValue};
 
-use crate::{Verifier, Visitor};
+use crate::report::Unlimited;
+use crate::verifier::{Fresh, Verifier};
+use crate::visitor::Visitor;
 
 /// What became of a request.
 #[derive(Debug)]
@@ -18,144 +20,216 @@ pub struct Verdict {
     /// connected; any budget then refuses, with the cure.
     pub visitor: Option<Visitor>,
     /// What the budgets said: `Ok(None)` if none matched.
-    pub admission: Result<Option<Admitted>, Refusal>,
+    pub admission: Admission,
 }
 
-/// What the verifier reads of a request.
-#[derive(Clone, Copy)]
-pub(crate) struct Incoming<'a> {
-    method: &'a str,
-    path: &'a str,
-    headers: &'a HeaderMap,
-    peer: Option<Peer>,
-    account: Option<&'a Account>,
-    /// Whether an outer layer may have taken a proof off the headers.
-    pub(crate) had_proof: bool,
+/// Who is calling, and whose counters pay for it.
+#[derive(Clone)]
+pub(crate) struct Finding {
+    pub(crate) visitor: Option<Visitor>,
+    pub(crate) payer: Payer,
+    /// There was neither a proof nor a budget, so nothing has been reported yet.
+    pub(crate) is_unreported: bool,
+    /// There was a good proof and no budget. This warns when it is dropped.
+    pub(crate) unlimited: Option<Arc<Unlimited>>,
 }
 
-impl<'a> Incoming<'a> {
-    #[inline]
-    pub(crate) fn of(request: &'a Parts) -> Self {
-        Self {
-            method: request.method.as_str(),
-            path: full_path(request),
-            headers: &request.headers,
-            peer: peer(request),
-            account: request.extensions.get(),
-            had_proof: false,
-        }
-    }
-}
+/// The lines of a request's proof header. A third would change nothing.
+pub(crate) type Lines = [Option<HeaderValue>; 2];
 
 impl Verifier {
     /// Takes the proof header off `request`, verifies it, and charges the matching budgets to
     /// the visitor or else to whoever connected. A bad proof is never an error.
     ///
-    /// The [`Peer`] and any [`Account`] come from the request's extensions.
+    /// The [`Peer`](crate::Peer) and any [`Account`](crate::Account) come from the request's
+    /// extensions.
     pub async fn verify(&self, request: &mut Parts) -> Verdict {
-        self.verify_in(request, self.bill(request), self.limiter().is_shared()).await
+        let head = RequestHead::from(&*request);
+        let verdict = self.verify_plan(&head, self.limiter().plan(&head));
+        request.headers.remove(HEADER);
+        verdict.get().await
     }
 
     /// [`Verifier::verify`] in this process's memory alone, without a runtime.
     pub fn verify_local(&self, request: &mut Parts) -> Verdict {
-        at_once(self.verify_in(request, self.bill(request), false))
+        let proof = take_proof(&mut request.headers);
+        let head = RequestHead::from(&*request);
+        let plan = self.limiter().plan(&head);
+        let checked = self.check(proof.iter().flatten(), head.method, head.path());
+        let finding = self.find(checked, &head, &plan, proof[0].is_some());
+        Verdict { visitor: finding.visitor, admission: plan.apply_local(finding.payer) }
     }
 
-    /// [`Verifier::verify`] for a server that may read the path in more ways than `http` does.
-    #[doc(hidden)]
-    pub async fn verify_billed(&self, request: &mut Parts, bill: Bill<'_>) -> Verdict {
-        self.verify_in(request, bill, self.limiter().is_shared()).await
-    }
-
-    /// [`Verifier::verify`] for a request that a proxy describes, as in forward auth. `path` is
-    /// as sent, without the query.
-    pub async fn verify_described(
-        &self,
-        method: &str,
-        path: &str,
-        peer: Peer,
-        headers: &HeaderMap,
-    ) -> Verdict {
-        let request =
-            Incoming { method, path, headers, peer: Some(peer), account: None, had_proof: false };
-        self.judge(request, self.limiter().bill(method, path), self.limiter().is_shared()).await
+    /// [`Verifier::verify`] for an adapter to any server: verifies the proof in `request` and
+    /// applies `plan`, which comes from this verifier's limiter. Remove [`HEADER`] afterwards, so
+    /// that the application does not log it.
+    pub fn verify_plan(&self, request: &RequestHead<'_>, plan: Plan<'_>) -> Eventually<Verdict> {
+        let mut lines = request.headers.get_all(HEADER).iter();
+        let decided = self.decide(request, [lines.next(), lines.next()], plan);
+        decided.map(|(Finding { visitor, .. }, admission)| Verdict { visitor, admission })
     }
 
     #[inline]
-    fn bill(&self, request: &Parts) -> Bill<'_> {
-        self.limiter().bill(request.method.as_str(), full_path(request))
-    }
-
-    async fn verify_in(&self, request: &mut Parts, bill: Bill<'_>, shared: bool) -> Verdict {
-        let verdict = self.judge(Incoming::of(request), bill, shared).await;
-        request.headers.remove(HEADER);
-        verdict
-    }
-
-    pub(crate) async fn judge(
+    pub(crate) fn decide(
         &self,
-        request: Incoming<'_>,
-        bill: Bill<'_>,
-        shared: bool,
-    ) -> Verdict {
-        let outcome =
-            match self.check(request.headers.get_all(HEADER), request.method, request.path) {
-                // Boxed, so that the common case moves a small future.
-                Ok(fresh) if shared => Box::pin(self.claim_everywhere(fresh)).await,
-                outcome => outcome.map(|fresh| self.accept(fresh)),
-            };
-        let visitor = match outcome {
-            Ok(address) => Some(Visitor::Attested { address }),
-            Err(reason) => self.fall_back(request, reason, !bill.is_empty()),
-        };
-        let admission = self.charge(request, visitor.as_ref(), bill, shared).await;
-        Verdict { visitor, admission }
-    }
-
-    fn fall_back(
-        &self,
-        request: Incoming<'_>,
-        reason: Reason,
-        is_charged: bool,
-    ) -> Option<Visitor> {
-        // An unknown address means the peer: a bad proof must not earn an error or a free pass.
-        let address = request.peer.map(|peer| {
-            self.limiter().address(peer, request.headers).unwrap_or_else(|| own_address(peer))
-        });
-        // Health checks and the like have no proof and need none.
-        if is_charged || request.headers.contains_key(HEADER) {
-            self.0.report.fell_back(&reason, address);
+        request: &RequestHead<'_>,
+        proof: [Option<&HeaderValue>; 2],
+        plan: Plan<'_>,
+    ) -> Eventually<(Finding, Admission)> {
+        let checked = self.check(proof.into_iter().flatten(), request.method, request.path());
+        if let Ok(fresh) = &checked
+            && let Some(claim) = fresh.claim_in_store(&plan, attested_payer(fresh, request))
+        {
+            return self.await_store(claim, *fresh, request, plan.into_owned());
         }
-        Some(Visitor::Direct { address: address?, reason })
+        let finding = self.find(checked, request, &plan, proof[0].is_some());
+        plan.apply(finding.payer).map(|admission| (finding, admission))
     }
 
-    pub(crate) async fn charge(
+    /// The store remembers the nonces of earlier processes too, so its answer decides.
+    fn await_store(
         &self,
-        request: Incoming<'_>,
-        visitor: Option<&Visitor>,
-        bill: Bill<'_>,
-        shared: bool,
-    ) -> Result<Option<Admitted>, Refusal> {
-        // Even with a good proof, so that the mistake shows before the first fallback does.
-        let (Some(peer), Some(visitor)) = (request.peer, visitor) else {
-            return bill.without_peer();
-        };
-        // Exemptions are for visitors. A BFF whose proof failed, or a proxy that named nobody,
-        // stands for everyone behind it.
-        let may_be_exempt = match visitor {
-            Visitor::Attested { .. } => true,
-            Visitor::Direct { address, .. } => {
-                let is_proxy = *address == own_address(peer) && self.limiter().trusts(peer);
-                !(is_proxy || request.had_proof || request.headers.contains_key(HEADER))
+        claim: impl Future<Output = Claimed> + Send + 'static,
+        fresh: Fresh,
+        request: &RequestHead<'_>,
+        plan: Plan<'static>,
+    ) -> Eventually<(Finding, Admission)> {
+        let this = self.clone();
+        let caller = Caller::of(request, self.limiter(), true, false);
+        let attested = (attested_payer(&fresh, request), self.unlimited(request, &plan));
+        Eventually::pending(async move {
+            let (payer, unlimited) = attested;
+            let direct = |reason| this.fall_back(reason, caller, true);
+            match claim.await {
+                Claimed::First(admission) => (this.attested(&fresh, payer, unlimited), admission),
+                Claimed::Unavailable(admission) => (direct(Reason::StoreUnavailable), admission),
+                Claimed::Again => {
+                    let finding = direct(Reason::Replayed);
+                    let admission = plan.apply(finding.payer).get().await;
+                    (finding, admission)
+                }
+                Claimed::Down => {
+                    let finding = match fresh.doubt() {
+                        None => this.attested(&fresh, payer, unlimited),
+                        Some(reason) => direct(reason).for_pair_with(&fresh),
+                    };
+                    let admission = plan.apply_local(finding.payer);
+                    (finding, admission)
+                }
             }
+        })
+    }
+
+    /// The finding by this process's own knowledge.
+    #[inline]
+    fn find(
+        &self,
+        checked: Result<Fresh, Reason>,
+        request: &RequestHead<'_>,
+        plan: &Plan<'_>,
+        has_proof: bool,
+    ) -> Finding {
+        // Health checks and the like have no proof and need none.
+        let direct = |reason, is_authentic: bool| {
+            let caller = Caller::of(request, self.limiter(), has_proof, !is_authentic);
+            self.fall_back(reason, caller, has_proof || !plan.is_empty())
         };
-        let caller = Caller::new(Some(visitor.address()))
-            .account(request.account)
-            .may_be_exempt(may_be_exempt);
-        if shared { Box::pin(bill.charge(caller)).await } else { bill.charge_local(caller) }
+        match checked.map(|fresh| (fresh.doubt(), fresh)) {
+            Ok((None, fresh)) => self.attested(
+                &fresh,
+                attested_payer(&fresh, request),
+                self.unlimited(request, plan),
+            ),
+            Ok((Some(reason), fresh)) => direct(reason, true).for_pair_with(&fresh),
+            Err(reason) => direct(reason, false),
+        }
+    }
+
+    #[inline]
+    fn attested(&self, fresh: &Fresh, payer: Payer, unlimited: Option<Arc<Unlimited>>) -> Finding {
+        let visitor = Some(Visitor::Attested { address: self.accept(fresh) });
+        Finding { visitor, payer, is_unreported: false, unlimited }
+    }
+
+    fn fall_back(&self, reason: Reason, caller: Option<Caller>, matters: bool) -> Finding {
+        let address = caller.map(|caller| caller.address);
+        if matters {
+            self.0.report.fell_back(&reason, address);
+        } else if let (Some(address), Reason::Missing) = (address, &reason) {
+            self.limiter().watch(address, || {
+                let report = Arc::clone(&self.0.report);
+                move |address| report.fell_back(&Reason::Missing, Some(address))
+            });
+        }
+        Finding {
+            visitor: address.map(|address| Visitor::Direct { address, reason }),
+            payer: caller.map_or(Payer::NoPeer, Caller::payer),
+            is_unreported: !matters,
+            unlimited: None,
+        }
+    }
+
+    #[inline]
+    fn unlimited(&self, request: &RequestHead<'_>, plan: &Plan<'_>) -> Option<Arc<Unlimited>> {
+        plan.is_empty().then(|| Unlimited::new(&self.0.report, request.method, request.path()))?
     }
 }
 
-fn own_address(peer: Peer) -> IpAddr {
-    peer.address().unwrap_or(Ipv4Addr::UNSPECIFIED.into())
+impl Finding {
+    /// Visitors stay apart while proofs cannot be confirmed, and none pays for a replay.
+    fn for_pair_with(mut self, fresh: &Fresh) -> Self {
+        if let Payer::Intermediary(caller) = self.payer {
+            self.payer = Payer::Unconfirmed { caller, named: fresh.proof.address() };
+        }
+        self
+    }
+}
+
+/// Without a peer even a good proof is refused, so that the mistake shows before a fallback does.
+#[inline]
+fn attested_payer(fresh: &Fresh, request: &RequestHead<'_>) -> Payer {
+    request.peer.map_or(Payer::NoPeer, |_| Payer::Visitor(fresh.proof.address()))
+}
+
+/// Whoever connected, by the policy's `[address]` table.
+#[derive(Clone, Copy)]
+struct Caller {
+    address: IpAddr,
+    /// A BFF, or a proxy that named nobody.
+    stands_for_others: bool,
+}
+
+impl Caller {
+    /// `may_be_proxy` is false for the sender of an authentic proof, whose forwarding headers
+    /// are no sign of a proxy that the policy has forgotten.
+    fn of(
+        request: &RequestHead<'_>,
+        limiter: &Limiter,
+        has_proof: bool,
+        may_be_proxy: bool,
+    ) -> Option<Self> {
+        let peer = request.peer?;
+        let (own, is_proxy) = (peer.address(), limiter.trusts(peer));
+        let named = (is_proxy || may_be_proxy).then(|| limiter.address(peer, request.headers));
+        // An unknown address means the peer: a bad proof must not earn an error or a free pass.
+        let own = own.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+        let address = named.flatten().unwrap_or(own);
+        Some(Self { address, stands_for_others: has_proof || (is_proxy && address == own) })
+    }
+
+    fn payer(self) -> Payer {
+        match self.stands_for_others {
+            true => Payer::Intermediary(self.address),
+            false => Payer::Visitor(self.address),
+        }
+    }
+}
+
+/// With one look-up, where reading and then removing would take two.
+#[inline]
+pub(crate) fn take_proof(headers: &mut HeaderMap) -> Lines {
+    let before = headers.len();
+    let first = headers.remove(HEADER);
+    let second = first.as_ref().filter(|_| before - headers.len() > 1).cloned();
+    [first, second]
 }

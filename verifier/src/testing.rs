@@ -22,7 +22,7 @@
 //! ```
 
 pub use harmony_budget::testing::{ManualClock, admitted, request_from};
-use harmony_proof::{Claim, Clock, Key, Keys, MAX_AGE_MS, Nonce, Timestamp};
+use harmony_proof::{Claim, Clock, Keys, MAX_AGE_MS, Nonce, Timestamp};
 use http::HeaderValue;
 
 /// Makes good and bad proofs with a random key. Its methods panic on arguments that no proof
@@ -36,8 +36,7 @@ pub struct TestBff {
 impl TestBff {
     /// Stamps proofs by `clock`, which should be the limiter's.
     pub fn new(clock: Clock) -> Self {
-        let keys = Keys::parse(&Key::generate().expose_hex()).expect("a generated key is valid");
-        Self { keys, clock }
+        Self { keys: Keys::generate(), clock }
     }
 
     /// The keys to give the verifier.

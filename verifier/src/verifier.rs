@@ -4,14 +4,14 @@ use std::fmt;
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use harmony_budget::Limiter;
-use harmony_budget::support::Claimed;
-use harmony_proof::{Keys, MAX_AGE_MS, Proof, Reason, Received};
+use harmony_budget::{Claimed, Limiter, Payer, Plan, RequestHead};
+use harmony_proof::{Keys, MAX_AGE_MS, Proof, Reason, Received, Timestamp};
 use harmony_support::upkeep;
 
-use crate::replay::ReplayCache;
+use crate::replay::{ReplayCache, Start};
 use crate::report::Report;
 
 const DEFAULT_REPLAY_CAPACITY: NonZeroUsize = NonZeroUsize::new(1 << 20).unwrap();
@@ -39,17 +39,23 @@ const REPLICA_LAG_MS: i64 = 30_000;
 pub struct Verifier(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
+    /// Unique in the process.
+    #[cfg_attr(not(feature = "tower"), expect(dead_code))]
+    pub(crate) id: u64,
     keys: Keys,
-    pub(crate) limiter: Limiter,
+    limiter: Limiter,
     stripped_prefix: String,
     replays: ReplayCache,
-    pub(crate) report: Report,
+    pub(crate) report: Arc<Report>,
 }
 
 /// A proof that this process has not seen before.
+#[derive(Clone, Copy)]
 pub(crate) struct Fresh {
-    proof: Proof,
+    pub(crate) proof: Proof,
     skew_ms: i64,
+    /// The start horizon, if the proof is no later and so may have been used before a restart.
+    unconfirmed: Option<Timestamp>,
 }
 
 impl Verifier {
@@ -83,8 +89,17 @@ impl Verifier {
         method: &str,
         path: &str,
     ) -> Result<IpAddr, Reason> {
-        let outcome = async { self.claim_everywhere(self.check(lines, method, path)?).await };
-        outcome.await.inspect_err(|reason| self.0.report.fell_back(reason, None))
+        let checked = self.check(lines, method, path);
+        let no_budgets = Plan::new(self.limiter(), &RequestHead::new(method, path));
+        let claim =
+            checked.as_ref().ok().and_then(|it| it.claim_in_store(&no_budgets, Payer::NoPeer));
+        let Some(claim) = claim else { return self.conclude(checked) };
+        self.conclude(match claim.await {
+            Claimed::First(_) => checked.map(|fresh| Fresh { unconfirmed: None, ..fresh }),
+            Claimed::Again => Err(Reason::Replayed),
+            Claimed::Down => checked,
+            Claimed::Unavailable(_) => Err(Reason::StoreUnavailable),
+        })
     }
 
     /// [`Verifier::attest`] against this process's replay cache alone, without a runtime.
@@ -95,11 +110,10 @@ impl Verifier {
         method: &str,
         path: &str,
     ) -> Result<IpAddr, Reason> {
-        let outcome = self.check(lines, method, path).map(|fresh| self.accept(fresh));
-        outcome.inspect_err(|reason| self.0.report.fell_back(reason, None))
+        self.conclude(self.check(lines, method, path))
     }
 
-    /// Checks 1 to 11, as far as this process knows.
+    /// Steps 1 to 11, as far as this process knows.
     #[inline]
     pub(crate) fn check(
         &self,
@@ -107,29 +121,56 @@ impl Verifier {
         method: &str,
         path: &str,
     ) -> Result<Fresh, Reason> {
-        let Inner { keys, limiter, stripped_prefix, replays, .. } = &*self.0;
-        let now = limiter.clock().wall();
-        let request = Received::new(method, path).under(stripped_prefix);
-        let proof = harmony_proof::check(keys, lines, request, now)?;
-        replays.claim(proof.nonce(), proof.issued(), now)?;
-        Ok(Fresh { proof, skew_ms: proof.issued().since(now) })
+        let (proof, now) = self.authenticate(lines, method, path)?;
+        let unconfirmed = self.0.replays.claim(proof.fingerprint(), proof.issued(), now)?;
+        Ok(Fresh { proof, skew_ms: proof.issued().since(now), unconfirmed })
     }
 
-    /// Checks 11 and 12 in the shared store. The local claim came first, so whatever becomes
-    /// of the store, no replica accepts a proof twice.
-    pub(crate) async fn claim_everywhere(&self, fresh: Fresh) -> Result<IpAddr, Reason> {
-        let lifetime = Duration::from_millis((fresh.skew_ms + MAX_AGE_MS + REPLICA_LAG_MS) as u64);
-        match self.limiter().claim_once(&fresh.proof.nonce().to_bytes(), lifetime).await {
-            Claimed::First => Ok(self.accept(fresh)),
-            Claimed::Again => Err(Reason::Replayed),
-            Claimed::Unavailable => Err(Reason::StoreUnavailable),
-        }
+    /// Steps 1 to 9, which record nothing. Gives the time too.
+    #[inline]
+    pub(crate) fn authenticate(
+        &self,
+        lines: impl IntoIterator<Item: AsRef<[u8]>>,
+        method: &str,
+        path: &str,
+    ) -> Result<(Proof, Timestamp), Reason> {
+        let now = self.limiter().clock().wall();
+        let request = Received::new(method, path).under(&self.0.stripped_prefix);
+        Ok((harmony_proof::check(&self.0.keys, lines, request, now)?, now))
     }
 
     #[inline]
-    pub(crate) fn accept(&self, Fresh { proof, skew_ms }: Fresh) -> IpAddr {
-        self.0.report.attested(proof.key_id(), skew_ms);
-        proof.address()
+    pub(crate) fn accept(&self, fresh: &Fresh) -> IpAddr {
+        self.0.report.attested(fresh.proof.key_id(), fresh.skew_ms);
+        fresh.proof.address()
+    }
+
+    #[inline]
+    fn conclude(&self, checked: Result<Fresh, Reason>) -> Result<IpAddr, Reason> {
+        let outcome =
+            checked.and_then(|fresh| fresh.doubt().map_or_else(|| Ok(self.accept(&fresh)), Err));
+        outcome.inspect_err(|reason| self.0.report.fell_back(reason, None))
+    }
+}
+
+impl Fresh {
+    /// Why it is not attested, unless the store vouches for it.
+    #[inline]
+    pub(crate) fn doubt(&self) -> Option<Reason> {
+        let issued = self.proof.issued();
+        self.unconfirmed.map(|horizon| Reason::BeforeHorizon { issued, horizon })
+    }
+
+    /// Steps 11 and 12 in the store, if there is one, together with the charges. The local claim
+    /// came first, so whatever becomes of the store, no replica accepts a proof twice.
+    #[inline]
+    pub(crate) fn claim_in_store(
+        &self,
+        plan: &Plan<'_>,
+        payer: Payer,
+    ) -> Option<impl Future<Output = Claimed> + Send + use<>> {
+        let lifetime = Duration::from_millis((self.skew_ms + MAX_AGE_MS + REPLICA_LAG_MS) as u64);
+        plan.apply_once(payer, self.proof.nonce().to_bytes(), lifetime)
     }
 }
 
@@ -168,20 +209,27 @@ impl VerifierBuilder {
         self
     }
 
-    /// Refuses proofs stamped up to 5 s after the start. This stops replays across a quick
-    /// restart even if the signer's clock leads, at the price of 5 s of fallback.
+    /// Does not attest proofs stamped up to 5 s after the start, unless a store vouches for them.
+    /// This stops every replay across a quick restart, even if the signer's clock leads.
     pub fn strict_start(mut self) -> Self {
         self.strict_start = true;
         self
     }
 
-    /// The verifier. Proofs stamped before this moment are refused.
+    /// The verifier. Proofs stamped before this moment are not attested, unless a store vouches
+    /// for them.
     pub fn build(self) -> Verifier {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let Self { keys, limiter, stripped_prefix, replay_capacity, strict_start } = self;
         let clock = limiter.clock().clone();
-        let replays = ReplayCache::new(replay_capacity, strict_start, clock.wall());
-        let report = Report::new(clock.clone());
-        let inner = Arc::new(Inner { keys, limiter, stripped_prefix, replays, report });
+        let start = match (strict_start, keys.is_unused()) {
+            (true, _) => Start::Strict,
+            (false, true) => Start::First,
+            (false, false) => Start::Usual,
+        };
+        let replays = ReplayCache::new(replay_capacity, start, clock.wall());
+        let (id, report) = (NEXT_ID.fetch_add(1, Relaxed), Arc::new(Report::new(clock.clone())));
+        let inner = Arc::new(Inner { id, keys, limiter, stripped_prefix, replays, report });
         upkeep::every(SWEEP_EVERY, &inner, move |inner| {
             inner.report.set_gauges(inner.replays.sweep(|| clock.wall()), replay_capacity);
         });

@@ -49,10 +49,10 @@ impl<S: Sync> axum::extract::FromRequestParts<S> for Visitor {
         request: &mut http::request::Parts,
         _: &S,
     ) -> Result<Self, Self::Rejection> {
-        harmony_budget::support::extract(
-            request,
+        request.extensions.get().cloned().ok_or((
+            http::StatusCode::INTERNAL_SERVER_ERROR,
             "the visitor is not known: add VerifyLayer after the routes, and serve the router \
              with into_make_service_with_connect_info::<SocketAddr>()",
-        )
+        ))
     }
 }

@@ -6,10 +6,11 @@
 use std::iter;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use harmony_support::only_line;
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
 
-use super::X_FORWARDED_FOR;
+pub(super) static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// The two headers that hold a list.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,16 +40,16 @@ impl Syntax {
     }
 }
 
+/// The address in a header that holds just one.
 pub(super) fn one_address(headers: &HeaderMap, name: &HeaderName) -> Option<IpAddr> {
-    node(only_line(headers, name)?.trim_ascii())
-}
-
-/// A header that was sent once. With two lines there is no telling which one the proxy wrote.
-#[inline]
-pub fn only_line<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a [u8]> {
-    let mut lines = headers.get_all(name).into_iter();
-    let first = lines.next()?;
-    lines.next().is_none().then(|| first.as_bytes())
+    let line = only_line(headers.get_all(name))?.as_bytes().trim_ascii();
+    // It always ends in a port and has no brackets, so a short port would pass for a last group.
+    if name == "cloudfront-viewer-address"
+        && let Some((host, port)) = str::from_utf8(line).ok()?.rsplit_once(':')
+    {
+        return parse_address(host).filter(|_| is_port(port));
+    }
+    node(line)
 }
 
 /// Trimmed, non-empty items from the right. A separator between quotes separates nothing: a
@@ -85,9 +86,18 @@ fn forwarded_for(element: &[u8]) -> Option<IpAddr> {
     }
 }
 
-/// An address, less any port, brackets and zone.
-pub fn node(text: &[u8]) -> Option<IpAddr> {
-    let text = str::from_utf8(text).ok()?;
+fn node(text: &[u8]) -> Option<IpAddr> {
+    parse_address(str::from_utf8(text).ok()?)
+}
+
+/// Reads an address as proxies and frameworks write one, dropping any port, brackets and zone.
+///
+/// `0.0.0.0` and `::` are `None`: a proxy writes them for a caller that it does not know.
+pub fn parse_address(text: &str) -> Option<IpAddr> {
+    host(text).filter(|address| !address.is_unspecified())
+}
+
+fn host(text: &str) -> Option<IpAddr> {
     if let Some(bracketed) = text.strip_prefix('[') {
         let (host, after) = bracketed.split_once(']')?;
         let ends_well = after.is_empty() || after.strip_prefix(':').is_some_and(is_port);

@@ -7,20 +7,20 @@ mod ranges;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use harmony_support::is_private;
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
 
 pub(crate) use group::{Group, Grouping};
-use header::Syntax;
-pub use header::{node as parse_address, only_line};
+pub use header::parse_address;
+use header::{Syntax, X_FORWARDED_FOR};
 use ranges::Ranges;
-pub use ranges::is_private;
 
-use crate::policy::{AddressRule, PolicyError, within};
+use crate::error::{PolicyError, within};
+use crate::policy::AddressRule;
 
 const MAX_HOPS: u32 = 100;
 
-static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 static X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
 static CF_CONNECTING_IP: HeaderName = HeaderName::from_static("cf-connecting-ip");
 

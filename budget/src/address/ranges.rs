@@ -1,23 +1,13 @@
 //! Sets of address ranges.
 
 use std::net::IpAddr;
-use std::sync::LazyLock;
 
 use ipnet::{IpNet, Ipv4Net};
 
-use crate::PolicyError;
+use crate::error::PolicyError;
 
 const LOOPBACK: &[&str] = &["127.0.0.0/8", "::1/128"];
 const PRIVATE: &[&str] = &["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
-/// Link-local, and the shared space that overlay networks and some clusters use.
-const OTHER_NON_PUBLIC: &[&str] = &["169.254.0.0/16", "fe80::/10", "100.64.0.0/10"];
-
-/// Whether `address` is one that the Internet does not route.
-pub fn is_private(address: IpAddr) -> bool {
-    static NON_PUBLIC: LazyLock<Ranges> =
-        LazyLock::new(|| Ranges::new(known(&[LOOPBACK, PRIVATE, OTHER_NON_PUBLIC].concat())));
-    NON_PUBLIC.contains(address.to_canonical())
-}
 
 /// Sorted and merged, so a look-up is a binary search.
 #[derive(Debug)]
@@ -68,7 +58,7 @@ fn known(ranges: &[&str]) -> Vec<IpNet> {
     ranges.iter().flat_map(|range| range.parse()).collect()
 }
 
-fn parse_net(text: &str) -> Result<IpNet, PolicyError> {
+pub(super) fn parse_net(text: &str) -> Result<IpNet, PolicyError> {
     let fail = |problem: &str| PolicyError::new(format!("{text:?} {problem}"));
     // `ipnet` alone would read `010.0.0.1` as decimal, where other tools read it as octal.
     let (address, length) = text.split_once('/').map_or((text, None), |(a, l)| (a, Some(l)));

@@ -2,16 +2,15 @@
 
 use std::fmt;
 
-use harmony_proof::Clock;
+use super::outcome::{Held, Outcome, Receipt, Target};
+use super::state::State;
+use crate::count::Standing;
+use crate::respond::Refusal;
+use crate::subject::Subject;
 
-use super::{Held, Ledger, Receipt};
-use crate::count::{Counter, Full, Standing};
-use crate::subject::CounterId;
-use crate::{Refusal, Subject};
-
-/// The synchronous twin of [`Budget`](super::Budget). It never consults the shared store.
+/// The synchronous twin of [`Budget`](crate::Budget). It never consults the shared store.
 #[derive(Clone, Copy)]
-pub struct LocalBudget<'a>(pub(super) &'a Ledger);
+pub struct LocalBudget<'a>(pub(super) &'a State);
 
 impl LocalBudget<'_> {
     /// Counts one attempt, or refuses it.
@@ -27,81 +26,41 @@ impl LocalBudget<'_> {
         subject: impl Into<Subject<'a>>,
         cost: u32,
     ) -> Result<Receipt, Refusal> {
-        let subject = subject.into();
-        let id = self.0.id_of(subject);
-        if self.0.is_free(subject, cost) {
-            return Ok(self.0.free_receipt(id, self.peek_id(id)));
-        }
-        self.charge_id(id, cost)
+        let (target, cost) = self.0.plan(subject.into(), cost);
+        self.charge_target(&target, cost)
     }
 
     /// Where `subject` stands, without counting.
     pub fn peek<'a>(self, subject: impl Into<Subject<'a>>) -> Standing {
-        self.peek_id(self.0.id_of(subject.into()))
+        self.0.counters.peek(&self.0.target(subject.into()), self.0.now())
     }
 
-    /// Gives `subject` its whole budget back.
+    /// Gives `subject` its whole budget back, and lifts any block.
     pub fn reset<'a>(self, subject: impl Into<Subject<'a>>) {
-        let (id, now) = (self.0.id_of(subject.into()), self.0.clock.coarse_ms());
-        // An ended counter needs no slot, so this cannot find the table full.
-        let _ = self.0.update(id, now, |_| Some(Counter::default()));
+        self.0.counters.reset(&self.0.target(subject.into()));
     }
 
     /// Undoes a charge that was counted in memory, and says whether it did.
     pub fn refund(self, receipt: Receipt) -> bool {
-        let Receipt { ledger, id, cost, held, standing } = receipt;
-        let now = self.0.clock.coarse_ms();
-        let refund = |counter| standing.quota.refund(counter, now, cost, standing.counter.ends());
-        ledger == self.0.id
-            && held == Held::InMemory
-            && matches!(self.0.update(id, now, refund), Ok((_, true)))
+        let Receipt { budget, id, cost, held, standing } = receipt;
+        let target = self.0.target_at(id, standing.quota);
+        (budget, held) == (self.0.id, Held::InMemory)
+            && self.0.counters.refund(&target, cost, standing.counter.ends(), self.0.now())
     }
 
     #[inline(always)]
-    pub(crate) fn charge_id(self, id: CounterId, cost: u32) -> Result<Receipt, Refusal> {
-        match self.try_charge(id, cost, self.0.clock.coarse_ms()) {
-            Ok((standing, true)) => self.0.conclude(id, cost, Ok((Held::InMemory, standing))),
-            refused => self.reconsider(id, cost, refused),
-        }
-    }
-
-    fn peek_id(self, id: CounterId) -> Standing {
-        let now = self.0.clock.coarse_ms();
-        let (counter, _) = self.0.update(id, now, |_| None).unwrap_or_default();
-        Standing { quota: self.0.quota_of(id), counter, now }
-    }
-
-    #[inline(always)]
-    fn try_charge(self, id: CounterId, cost: u32, now: u64) -> Result<(Standing, bool), Full> {
-        let quota = self.0.quota_of(id);
-        let (counter, charged) = self.0.update(id, now, |old| quota.charge(old, now, cost))?;
-        Ok((Standing { quota, counter, now }, charged))
-    }
-
-    /// The coarse clock trails. Someone who waited as told must not be refused for that, so a
-    /// near miss is tried again at the exact time.
-    fn reconsider(
-        self,
-        id: CounterId,
-        cost: u32,
-        mut attempt: Result<(Standing, bool), Full>,
-    ) -> Result<Receipt, Refusal> {
-        if let Ok((Standing { quota, counter, now }, _)) = attempt
-            && quota.wait_ms(counter, now, cost) <= Clock::COARSE_LAG_MS
-        {
-            attempt = self.try_charge(id, cost, self.0.clock.monotonic_ms());
-        }
-        let outcome = match attempt {
-            Ok((standing, true)) => Ok((Held::InMemory, standing)),
-            Ok((standing, false)) => Err(self.0.rate_limited(id, standing, cost)),
-            Err(Full) => Err(self.0.over_capacity()),
+    pub(super) fn charge_target(self, target: &Target, cost: u32) -> Result<Receipt, Refusal> {
+        let State { counters, shared, .. } = self.0;
+        let outcome = match cost {
+            0 => Outcome::free(counters.peek(target, self.0.now())),
+            _ => counters.charge(target, cost, &shared.clock, |fits| fits),
         };
-        self.0.conclude(id, cost, outcome)
+        self.0.settle(target.id, cost, outcome)
     }
 }
 
 impl fmt::Debug for LocalBudget<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("LocalBudget").field(&self.0.terms.name).finish()
+        f.debug_tuple("LocalBudget").field(&self.0.rule.name).finish()
     }
 }

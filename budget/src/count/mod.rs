@@ -2,8 +2,10 @@
 
 mod quota;
 mod shares;
+mod slots;
+mod standing;
 mod table;
 
-pub use quota::Standing;
 pub(crate) use quota::{Counter, Quota};
-pub(crate) use table::{Full, Table};
+pub use standing::Standing;
+pub(crate) use table::{Entry, NoSlot, Table};

@@ -12,7 +12,7 @@ const AMOUNT_BITS: u32 = 24;
 /// | Window | the window closes | attempts so far |
 /// | Bucket | the bucket is empty, rounded up | drops that the rounding added |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Counter(u64);
+pub(crate) struct Counter(pub(super) u64);
 
 impl Counter {
     #[inline]
@@ -31,7 +31,7 @@ impl Counter {
     }
 
     #[inline]
-    fn amount(self) -> u64 {
+    pub(crate) fn amount(self) -> u64 {
         self.0 % (1 << AMOUNT_BITS)
     }
 }
@@ -122,7 +122,7 @@ impl Quota {
         })
     }
 
-    /// Milliseconds until a refused `cost` fits. One that never will waits a whole span.
+    /// Milliseconds until `cost` fits. One that never will waits a whole span.
     #[inline]
     pub(crate) fn wait_ms(&self, counter: Counter, now: u64, cost: u32) -> u64 {
         if cost > self.room {
@@ -131,13 +131,25 @@ impl Quota {
             let excess =
                 (self.level(counter, now) + self.weight(cost)).saturating_sub(self.depth());
             excess.div_ceil(self.rate.into())
-        } else {
+        } else if cost > self.remaining(counter, now) {
             counter.ends().saturating_sub(now)
+        } else {
+            0
         }
     }
 
+    /// How many attempts would pass now.
+    pub(crate) fn remaining(&self, counter: Counter, now: u64) -> u32 {
+        (self.depth().saturating_sub(self.level(counter, now)) / self.weight(1)) as u32
+    }
+
+    /// A bucket that was leaking at another `rate`, with the same attempts in it, or else full.
+    pub(crate) fn convert(&self, counter: Counter, now: u64, rate: u32) -> Counter {
+        self.bucket(now, Self { rate, ..*self }.level(counter, now).min(self.depth()))
+    }
+
     /// How long a spent quota takes to come back whole.
-    fn span(&self) -> Duration {
+    pub(crate) fn span(&self) -> Duration {
         let drain = || self.depth().div_ceil(self.rate.into());
         Duration::from_millis(if self.is_leaky() { drain() } else { self.per_ms })
     }
@@ -170,36 +182,5 @@ impl Quota {
     fn bucket(&self, now: u64, drops: u64) -> Counter {
         let drain_ms = drops.div_ceil(self.rate.into());
         Counter::new(now + drain_ms, drain_ms * u64::from(self.rate) - drops)
-    }
-}
-
-/// Where one caller stands with one budget.
-#[derive(Clone, Copy, Debug)]
-pub struct Standing {
-    pub(crate) quota: Quota,
-    pub(crate) counter: Counter,
-    pub(crate) now: u64,
-}
-
-impl Standing {
-    /// How many attempts pass at once when nothing is spent: the limit, or `burst + 1`.
-    pub fn limit(&self) -> u32 {
-        self.quota.room
-    }
-
-    /// How many attempts would pass now.
-    pub fn remaining(&self) -> u32 {
-        let free = self.quota.depth().saturating_sub(self.quota.level(self.counter, self.now));
-        (free / self.quota.weight(1)) as u32
-    }
-
-    /// How long until the whole budget is back.
-    pub fn reset(&self) -> Duration {
-        Duration::from_millis(self.counter.ends().saturating_sub(self.now))
-    }
-
-    /// How long [`Self::limit`] attempts take to come back.
-    pub(crate) fn window(&self) -> Duration {
-        self.quota.span()
     }
 }

@@ -7,22 +7,24 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use ahash::RandomState;
-use harmony_support::Lock;
-use hashbrown::HashTable;
+use harmony_support::{Lock, LockGuard};
 
-use super::Counter;
+use super::quota::Counter;
 use super::shares::Shares;
+use super::slots::{FREE, Slots};
 
 const SHARD_SIZE: usize = 2048;
 
 /// Bounds the work that one newcomer to a full table can cause.
-const SWEEPS_PER_NEWCOMER: usize = 8;
+const SWEEPS_PER_NEWCOMER: usize = 4;
 
-/// There is no slot for a new counter.
+/// Why there is no slot for a new counter.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Full;
-
-type Slots = HashTable<(u64, Counter)>;
+pub(crate) enum NoSlot {
+    TableFull,
+    /// The key's IPv6 network holds its share.
+    ShareTaken,
+}
 
 #[derive(Debug)]
 pub(crate) struct Table {
@@ -50,6 +52,16 @@ struct Fill {
     shares: OnceLock<Shares>,
 }
 
+/// One key's counter, locked until this is dropped.
+pub(crate) struct Entry<'a> {
+    table: &'a Table,
+    shard: usize,
+    slots: LockGuard<'a, Slots>,
+    key: u64,
+    place: Option<usize>,
+    counter: Counter,
+}
+
 impl Table {
     pub(crate) fn new(capacity: usize, network_of: fn(u64) -> Option<u64>) -> Self {
         let shards = capacity.div_ceil(SHARD_SIZE).next_power_of_two();
@@ -63,22 +75,21 @@ impl Table {
         }
     }
 
-    /// Atomically offers `key`'s counter to `change`, and stores what that returns. Gives the
-    /// counter as it then stands and whether it changed. An absent counter is a default one.
+    /// Keys 0 and 1 are one: as networks, both lie in reserved space.
     #[inline(always)]
-    pub(crate) fn update(
-        &self,
-        key: u64,
-        now: u64,
-        change: impl Fn(Counter) -> Option<Counter>,
-    ) -> Result<(Counter, bool), Full> {
-        self.try_update(key, now, &change).or_else(|Full| self.make_room(key, now, &change))
+    pub(crate) fn entry(&self, key: u64) -> Entry<'_> {
+        let key = key.max(FREE + 1);
+        let hash = self.hasher.hash_one(key);
+        let shard = (hash >> 32) as usize & (self.shards.len() - 1);
+        let slots = self.shards[shard].0.lock();
+        let (place, counter) = slots.find(key, hash).unzip();
+        Entry { table: self, shard, slots, key, place, counter: counter.unwrap_or_default() }
     }
 
     /// Drops every ended counter and gives the memory back.
     pub(crate) fn sweep(&self, now: u64) {
         for shard in self.shards_with_ended_counters(now) {
-            self.sweep_shard(shard, &mut self.shards[shard].0.lock(), now);
+            self.sweep_shard(shard, &mut self.shards[shard].0.lock(), now, 0);
         }
     }
 
@@ -87,102 +98,57 @@ impl Table {
         self.fill.len.load(Relaxed)
     }
 
-    #[inline(always)]
-    fn try_update(
-        &self,
-        key: u64,
-        now: u64,
-        change: &impl Fn(Counter) -> Option<Counter>,
-    ) -> Result<(Counter, bool), Full> {
-        let hash = self.hasher.hash_one(key);
-        // The table itself uses the lowest and the highest bits.
-        let shard = (hash >> 32) as usize & (self.shards.len() - 1);
-        let mut slots = self.shards[shard].0.lock();
-        let slot = slots.find_mut(hash, |slot| slot.0 == key);
-        let old = slot.as_ref().map_or(Counter::default(), |slot| slot.1);
-        let Some(new) = change(old) else {
-            return Ok((old, false));
-        };
-        match slot {
-            Some(slot) => {
-                slot.1 = new;
-                if new.ends() < old.ends() {
-                    self.first_end[shard].fetch_min(new.ends(), Relaxed);
-                }
-            }
-            None if new.is_live(now) => self.insert(shard, &mut slots, (key, new), now)?,
-            None => {}
-        }
-        Ok((new, true))
-    }
-
-    fn insert(
-        &self,
-        shard: usize,
-        slots: &mut Slots,
-        slot: (u64, Counter),
-        now: u64,
-    ) -> Result<(), Full> {
-        let first_end = &self.first_end[shard];
-        // Sweeping rather than growing keeps memory in step with the live counters.
-        if slots.len() == slots.capacity() && first_end.load(Relaxed) <= now {
-            self.sweep_shard(shard, slots, now);
-        }
-        self.reserve(slot.0)?;
-        let hash = |slot: &(u64, Counter)| self.hasher.hash_one(slot.0);
-        slots.insert_unique(hash(&slot), slot, hash);
-        first_end.fetch_min(slot.1.ends(), Relaxed);
-        Ok(())
-    }
-
-    fn reserve(&self, key: u64) -> Result<(), Full> {
-        let take_one = |len| (len < self.capacity).then_some(len + 1);
-        let len = self.fill.len.fetch_update(Relaxed, Relaxed, take_one).map_err(|_| Full)?;
-        if let Some(network) = (self.network_of)(key)
-            && !self.shares().try_add(network, self.capacity - len)
+    fn insert(&self, shard: usize, slots: &mut Slots, key: u64, now: u64) -> Result<usize, NoSlot> {
+        let mut taken = self.take_slot(key);
+        // Ended counters anywhere in the table may be what stands in a newcomer's way.
+        let mut to_sweep = self.shards_with_ended_counters(now).take(SWEEPS_PER_NEWCOMER);
+        while taken.is_err()
+            && let Some(other) = to_sweep.next()
         {
-            self.fill.len.fetch_sub(1, Relaxed);
-            return Err(Full);
+            if other == shard {
+                self.sweep_shard(shard, slots, now, 1);
+            // Waiting for a second lock could deadlock.
+            } else if let Some(mut others) = self.shards[other].0.try_lock() {
+                self.sweep_shard(other, &mut others, now, 0);
+            }
+            taken = self.take_slot(key);
         }
-        Ok(())
+        taken?;
+        // Sweeping as it grows keeps memory in step with the live counters.
+        if slots.len() >= slots.capacity() {
+            self.sweep_shard(shard, slots, now, 1);
+        }
+        Ok(slots.insert(key, self.hasher.hash_one(key), Counter::default()))
     }
 
-    /// Ended counters anywhere in the table may be what stands in a newcomer's way.
-    #[cold]
-    fn make_room(
-        &self,
-        key: u64,
-        now: u64,
-        change: &impl Fn(Counter) -> Option<Counter>,
-    ) -> Result<(Counter, bool), Full> {
-        for shard in self.shards_with_ended_counters(now).take(SWEEPS_PER_NEWCOMER) {
-            self.sweep_shard(shard, &mut self.shards[shard].0.lock(), now);
-            if let Ok(outcome) = self.try_update(key, now, change) {
-                return Ok(outcome);
-            }
+    fn take_slot(&self, key: u64) -> Result<(), NoSlot> {
+        let take_one = |len| (len < self.capacity).then_some(len + 1);
+        let len = self.fill.len.fetch_update(Relaxed, Relaxed, take_one);
+        let free = self.capacity - len.map_err(|_| NoSlot::TableFull)?;
+        if (self.network_of)(key).is_some_and(|network| !self.shares().try_add(network, free)) {
+            self.fill.len.fetch_sub(1, Relaxed);
+            return Err(NoSlot::ShareTaken);
         }
-        Err(Full)
+        Ok(())
     }
 
     fn shards_with_ended_counters(&self, now: u64) -> impl Iterator<Item = usize> {
         (0..self.shards.len()).filter(move |&shard| self.first_end[shard].load(Relaxed) <= now)
     }
 
-    fn sweep_shard(&self, shard: usize, slots: &mut Slots, now: u64) {
-        let before = slots.len();
-        let mut first_end = u64::MAX;
-        slots.retain(|&mut (key, counter)| {
+    fn sweep_shard(&self, shard: usize, slots: &mut Slots, now: u64, spare: usize) {
+        let (before, mut first_end) = (slots.len(), u64::MAX);
+        let keep = |key, counter: Counter| {
             if counter.is_live(now) {
                 first_end = first_end.min(counter.ends());
             } else if let Some(network) = (self.network_of)(key) {
                 self.shares().remove(network);
             }
             counter.is_live(now)
-        });
+        };
+        slots.retain(spare, |key| self.hasher.hash_one(key), keep);
         self.first_end[shard].store(first_end, Relaxed);
         self.fill.len.fetch_sub(before - slots.len(), Relaxed);
-        // Half stays free, so that the next few newcomers do not grow it again.
-        slots.shrink_to(slots.len() * 2, |slot| self.hasher.hash_one(slot.0));
     }
 
     fn shares(&self) -> &Shares {
@@ -190,16 +156,53 @@ impl Table {
     }
 }
 
+impl Entry<'_> {
+    /// An absent counter is a default one.
+    #[inline]
+    pub(crate) fn get(&self) -> Counter {
+        self.counter
+    }
+
+    /// Makes sure of a slot. Follow it with [`Entry::set`], which tells the sweep when to come.
+    #[inline(always)]
+    pub(crate) fn reserve(&mut self, now: u64) -> Result<(), NoSlot> {
+        if self.place.is_none() {
+            self.place = Some(self.table.insert(self.shard, &mut self.slots, self.key, now)?);
+        }
+        Ok(())
+    }
+
+    /// Does nothing without a slot.
+    #[inline(always)]
+    pub(crate) fn set(&mut self, counter: Counter) {
+        let Some(place) = self.place else { return };
+        self.slots.set(place, counter);
+        if self.counter == Counter::default() || counter.ends() < self.counter.ends() {
+            self.table.first_end[self.shard].fetch_min(counter.ends(), Relaxed);
+        }
+        self.counter = counter;
+    }
+
+    /// Reserves and sets. An ended counter needs no slot.
+    pub(crate) fn put(&mut self, counter: Counter, now: u64) -> Result<(), NoSlot> {
+        if counter.is_live(now) {
+            self.reserve(now)?;
+        }
+        self.set(counter);
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn put(table: &Table, key: u64, now: u64, ends: u64) -> Result<(Counter, bool), Full> {
-        table.update(key, now, |_| Some(Counter::new(ends, 1)))
+    fn put(table: &Table, key: u64, now: u64, ends: u64) -> Result<(), NoSlot> {
+        table.entry(key + 1).put(Counter::new(ends, 1), now)
     }
 
     fn bytes(table: &Table) -> usize {
-        table.shards.iter().map(|shard| shard.0.lock().allocation_size()).sum()
+        table.shards.iter().map(|shard| shard.0.lock().bytes()).sum()
     }
 
     #[test]
@@ -245,7 +248,7 @@ mod tests {
     fn a_counter_cut_short_frees_its_slot() {
         let table = Table::new(1, |_| None);
         put(&table, 1, 0, 100).unwrap();
-        assert_eq!(put(&table, 2, 0, 100), Err(Full));
+        assert_eq!(put(&table, 2, 0, 100), Err(NoSlot::TableFull));
         assert!(put(&table, 2, 0, 0).is_ok(), "an ended counter needs no slot");
         put(&table, 1, 0, 0).unwrap();
         assert!(put(&table, 2, 0, 100).is_ok());

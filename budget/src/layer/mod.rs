@@ -1,13 +1,19 @@
 //! The tower layer that admits requests.
 
+mod body;
+mod future;
+pub(crate) mod response;
 mod service;
 
-use http::request::Parts;
 use tower_layer::Layer;
 
-pub use service::{Gate, Guard, Guarded};
+pub use body::ResponseBody;
+pub use future::ResponseFuture;
+pub use service::{Admit, AdmitService};
 
-use crate::{Admitted, Bill, Limiter, PolicyError, Refusal};
+use crate::budget::Budget;
+use crate::error::PolicyError;
+use crate::limiter::Limiter;
 
 /// Charges each request before its body is read. A refusal is answered here; an admitted
 /// request goes on with an [`Admitted`] in its extensions; one that matches no budget just
@@ -31,39 +37,28 @@ use crate::{Admitted, Bill, Limiter, PolicyError, Refusal};
 /// # Ok::<(), harmony_budget::PolicyError>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct AdmitLayer(Guard<Limiter>);
+pub struct AdmitLayer {
+    limiter: Limiter,
+    only: Option<Budget>,
+}
 
 impl AdmitLayer {
     /// Charges the budgets whose routes match.
     pub fn new(limiter: Limiter) -> Self {
-        Self(Guard::new(limiter))
+        Self { limiter, only: None }
     }
 
     /// A layer that charges this one budget whatever the path, to attach to a single route.
     /// If an outer layer has already charged that budget, it is not charged again.
     pub fn for_budget(&self, name: &str) -> Result<Self, PolicyError> {
-        self.0.for_budget(name).map(Self)
+        Ok(Self { limiter: self.limiter.clone(), only: Some(self.limiter.budget(name)?) })
     }
 }
 
 impl<S> Layer<S> for AdmitLayer {
-    type Service = Guarded<S, Limiter>;
+    type Service = AdmitService<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        self.0.wrap(inner)
-    }
-}
-
-impl Gate for Limiter {
-    fn limiter(&self) -> &Limiter {
-        self
-    }
-
-    async fn pass(&self, request: &mut Parts, bill: Bill<'_>) -> Result<Option<Admitted>, Refusal> {
-        let admitted = bill.charge_request(request).await?;
-        if let Some(admitted) = &admitted {
-            request.extensions.insert(admitted.clone());
-        }
-        Ok(admitted)
+        AdmitService::new(inner, self.limiter.clone(), self.only.clone())
     }
 }

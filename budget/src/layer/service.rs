@@ -1,198 +1,106 @@
 //! The tower service behind both the BFF's layer and the backend's.
 
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
-use std::{fmt, mem};
+use std::mem;
+use std::task::{Context, Poll};
 
-use http::header::ACCEPT_LANGUAGE;
 use http::request::Parts;
-use http::{HeaderValue, Request, Response};
-use pin_project_lite::pin_project;
-use smallvec::SmallVec;
+use http::{Request, Response};
 use tower_service::Service;
 
-use crate::request::full_path;
-use crate::store::at_once;
-use crate::{Admitted, Bill, Limiter, PolicyError, Refusal};
+use super::body::ResponseBody;
+use super::future::ResponseFuture;
+use crate::admitted::{Admission, Admitted};
+use crate::budget::Budget;
+use crate::eventually::Eventually;
+use crate::limiter::Limiter;
+use crate::plan::Plan;
+use crate::request::RequestHead;
 
-/// What differs between the two sides: finding out who pays.
-pub trait Gate: Clone + Send + Sync + 'static {
-    /// The limiter that the bills come from.
+/// What an [`AdmitService`] asks about each request: a [`Limiter`], or a verifier around one.
+pub trait Admit: Clone + Send + Sync + 'static {
+    /// The limiter that words the answers.
     fn limiter(&self) -> &Limiter;
 
-    /// Charges `bill` to the caller, and leaves what handlers need in the request. Must be
-    /// ready at once unless the limiter has a store.
-    fn pass(
-        &self,
-        request: &mut Parts,
-        bill: Bill<'_>,
-    ) -> impl Future<Output = Result<Option<Admitted>, Refusal>> + Send;
+    /// Charges the request by its route, or to `only`, and hands it back with whatever handlers
+    /// need in its extensions.
+    fn decide(&self, request: Parts, only: Option<&Budget>) -> Eventually<(Parts, Admission)>;
+
+    /// The plan for [`Admit::decide`], less what outer layers have charged.
+    #[inline]
+    fn unpaid<'a>(
+        &'a self,
+        request: &RequestHead<'a>,
+        only: Option<&Budget>,
+        paid: Option<&Admitted>,
+    ) -> Plan<'a> {
+        let mut plan = match only {
+            Some(budget) => self.limiter().plan_for(budget, request),
+            None => self.limiter().plan(request),
+        };
+        if let Some(paid) = paid {
+            plan.retain(|budget| !paid.has_paid(budget));
+        }
+        plan
+    }
 }
 
-/// A gate, and which budgets it charges.
+impl Admit for Limiter {
+    fn limiter(&self) -> &Limiter {
+        self
+    }
+
+    fn decide(&self, request: Parts, only: Option<&Budget>) -> Eventually<(Parts, Admission)> {
+        let head = RequestHead::from(&request);
+        let admission = self.unpaid(&head, only, request.extensions.get()).admit(&head);
+        admission.map(|admission| (request, admission))
+    }
+}
+
+/// A service that only admitted requests reach. The layers make one.
 #[derive(Clone, Debug)]
-pub struct Guard<G> {
-    gate: G,
-    /// `None` is those whose routes match.
-    only: Option<u16>,
-}
-
-/// The budgets that outer layers have charged for this request.
-#[derive(Clone, Default)]
-struct Paid(SmallVec<[u64; 2]>);
-
-impl<G: Gate> Guard<G> {
-    /// Charges by route.
-    pub fn new(gate: G) -> Self {
-        Self { gate, only: None }
-    }
-
-    /// Charges one budget.
-    pub fn for_budget(&self, name: &str) -> Result<Self, PolicyError> {
-        let only = Some(self.gate.limiter().place_of(name)?);
-        Ok(Self { gate: self.gate.clone(), only })
-    }
-
-    /// Puts the gate in front of `inner`.
-    pub fn wrap<S>(&self, inner: S) -> Guarded<S, G> {
-        Guarded { inner, guard: self.clone() }
-    }
-
-    async fn judge(&self, request: &mut Parts) -> Result<Option<Admitted>, Refusal> {
-        let limiter = self.gate.limiter();
-        let mut bill = limiter.empty_bill();
-        match self.only {
-            Some(budget) => bill.budgets.push(budget),
-            None => bill = bill.and(request.method.as_str(), full_path(request)),
-        }
-        if !bill.is_empty() {
-            let Paid(paid) = request.extensions.get_or_insert_default();
-            bill.budgets.retain(|&mut place| {
-                let budget = limiter.0.budgets[usize::from(place)].ledger.id;
-                let unpaid = !paid.contains(&budget);
-                paid.extend(unpaid.then_some(budget));
-                unpaid
-            });
-        }
-        self.gate.pass(request, bill).await
-    }
-
-    /// Answers a refused request, or hands an admitted one to `inner`.
-    fn proceed<S, In, Out>(
-        &self,
-        inner: &mut S,
-        request: Request<In>,
-        verdict: Result<Option<Admitted>, Refusal>,
-    ) -> Reply<S::Future, S::Response, S::Error>
-    where
-        S: Service<Request<In>, Response = Response<Out>>,
-        Out: From<String>,
-    {
-        let limiter = self.gate.limiter();
-        let accept_language = request.headers().get(ACCEPT_LANGUAGE);
-        match verdict {
-            Ok(admitted) => Reply::Passed {
-                limiter: limiter.clone(),
-                admitted,
-                accept_language: accept_language.cloned(),
-                future: inner.call(request),
-            },
-            Err(refusal) => {
-                let mut response = limiter.respond(&refusal, accept_language).map(Out::from);
-                response.extensions_mut().insert(refusal);
-                Reply::Refused { response: Some(response) }
-            }
-        }
-    }
-}
-
-/// A service behind a gate.
-#[derive(Clone, Debug)]
-pub struct Guarded<S, G> {
+pub struct AdmitService<S, A = Limiter> {
     inner: S,
-    guard: Guard<G>,
+    admit: A,
+    only: Option<Budget>,
 }
 
-impl<S, G, In, Out> Service<Request<In>> for Guarded<S, G>
+impl<S, A> AdmitService<S, A> {
+    /// Puts `admit` in front of `inner`. It charges `only`, or else the budgets whose routes match.
+    pub fn new(inner: S, admit: A, only: Option<Budget>) -> Self {
+        Self { inner, admit, only }
+    }
+}
+
+impl<S, A, In, Out> Service<Request<In>> for AdmitService<S, A>
 where
     S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
-    G: Gate,
+    A: Admit,
     In: Send + 'static,
-    Out: From<String> + Send,
+    Out: Send,
 {
-    type Response = S::Response;
+    type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
-    type Future = Reply<S::Future, S::Response, S::Error>;
+    type Future = ResponseFuture<S::Future, Out, S::Error>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(context)
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (mut parts, body) = request.into_parts();
-        if !self.guard.gate.limiter().is_shared() {
-            let verdict = at_once(self.guard.judge(&mut parts));
-            return self.guard.proceed(&mut self.inner, Request::from_parts(parts, body), verdict);
-        }
-        // The service that `poll_ready` readied is the one that must be called.
-        let stand_in = self.clone();
-        let Self { mut inner, guard } = mem::replace(self, stand_in);
-        let future = Box::pin(async move {
-            let verdict = guard.judge(&mut parts).await;
-            guard.proceed(&mut inner, Request::from_parts(parts, body), verdict).await
-        });
-        Reply::AskingStore { future }
-    }
-}
-
-pin_project! {
-    /// The future of a [`Guarded`] service.
-    #[project = Projected]
-    pub enum Reply<F, R, E> {
-        Refused {
-            response: Option<R>,
-        },
-        Passed {
-            #[pin]
-            future: F,
-            limiter: Limiter,
-            admitted: Option<Admitted>,
-            accept_language: Option<HeaderValue>,
-        },
-        AskingStore {
-            future: Pin<Box<dyn Future<Output = Result<R, E>> + Send>>,
-        },
-    }
-}
-
-impl<F, Out, E> Future for Reply<F, Response<Out>, E>
-where
-    F: Future<Output = Result<Response<Out>, E>>,
-    Out: From<String>,
-{
-    type Output = F::Output;
-
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        match self.project() {
-            Projected::Refused { response } => {
-                Poll::Ready(Ok(response.take().expect("a future is not polled after it is ready")))
+        let (head, body) = request.into_parts();
+        match self.admit.decide(head, self.only.as_ref()) {
+            Eventually::Ready(decided) => {
+                ResponseFuture::proceed(&mut self.inner, self.admit.limiter(), decided, body)
             }
-            Projected::AskingStore { future } => future.as_mut().poll(context),
-            Projected::Passed { future, limiter, admitted, accept_language } => {
-                let mut response = ready!(future.poll(context))?;
-                if !limiter.0.responder.restyle(&mut response, accept_language.as_ref())
-                    && let Some(admitted) = admitted
-                {
-                    limiter.add_rate_limit_fields(admitted, response.headers_mut());
-                }
-                Poll::Ready(Ok(response))
+            Eventually::Pending(decided) => {
+                // The service that `poll_ready` readied is the one that must be called.
+                let stand_in = self.clone();
+                let Self { mut inner, admit, .. } = mem::replace(self, stand_in);
+                ResponseFuture::later(async move {
+                    let decided = decided.await;
+                    ResponseFuture::proceed(&mut inner, admit.limiter(), decided, body).await
+                })
             }
         }
-    }
-}
-
-impl<F, R, E> fmt::Debug for Reply<F, R, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Reply(..)")
     }
 }

@@ -2,29 +2,21 @@
 
 use std::time::Duration;
 
+use harmony_support::{NOT_A_DURATION, parse_duration};
 use serde::de::{Deserialize, Deserializer, Error};
-
-use super::duration::{NOT_A_DURATION, parse_duration};
-use super::{WhenDown, WhenUnknown};
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     let text = String::deserialize(input).map_err(|_| Error::custom(NOT_A_DURATION))?;
     parse_duration(&text).map_err(Error::custom)
 }
 
-impl<'de> Deserialize<'de> for WhenUnknown {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        either(input, ("refuse", Self::Refuse), ("allow", Self::Allow))
-    }
+pub(super) fn some_duration<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Duration>, D::Error> {
+    duration(input).map(Some)
 }
 
-impl<'de> Deserialize<'de> for WhenDown {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        either(input, ("local", Self::Local), ("refuse", Self::Refuse))
-    }
-}
-
-fn either<'de, D: Deserializer<'de>, T>(
+pub(super) fn either<'de, D: Deserializer<'de>, T>(
     input: D,
     (first, if_first): (&str, T),
     (second, if_second): (&str, T),

@@ -1,25 +1,28 @@
 //! The `RateLimit` header fields.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use harmony_support::seconds_up;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::seconds_up;
-use crate::Standing;
+use crate::count::Standing;
 
-pub(super) static SEPARATE: [HeaderName; 3] = [
+static SEPARATE: [HeaderName; 3] = [
     HeaderName::from_static("ratelimit-limit"),
     HeaderName::from_static("ratelimit-remaining"),
     HeaderName::from_static("ratelimit-reset"),
 ];
 
-/// Which fields tell a caller where it stands with the budget nearest exhaustion.
+/// Which fields tell a caller where it stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RateLimitFields {
-    /// `RateLimit-Limit`, `RateLimit-Remaining` and `RateLimit-Reset`. The default.
+    /// `RateLimit-Limit`, `RateLimit-Remaining` and `RateLimit-Reset`, for the budget nearest
+    /// exhaustion. The default.
     #[default]
     Separate,
-    /// `RateLimit` and `RateLimit-Policy`, as in revision 10 of the IETF draft.
+    /// `RateLimit` and `RateLimit-Policy`, as in revision 10 of the IETF draft, with an item for
+    /// each budget.
     Draft,
     /// None. A refusal still has `Retry-After`.
     Off,
@@ -28,10 +31,10 @@ pub enum RateLimitFields {
 impl RateLimitFields {
     /// An inner layer or a relayed backend may have written fields of its own. The separate
     /// ones hold one budget, so the nearer to exhaustion wins; the draft's are lists.
-    pub(crate) fn write(
+    pub(crate) fn write<'a>(
         self,
         headers: &mut HeaderMap,
-        budget: &str,
+        budget: impl FnOnce() -> &'a str,
         standing: &Standing,
         reset: Duration,
     ) {
@@ -40,15 +43,15 @@ impl RateLimitFields {
             Self::Separate => {
                 let theirs = headers.get(&SEPARATE[1]).and_then(|v| v.to_str().ok()?.parse().ok());
                 if theirs.is_none_or(|theirs: u32| remaining < theirs) {
-                    for (name, number) in
+                    for (name, count) in
                         SEPARATE.iter().zip([limit.into(), remaining.into(), reset])
                     {
-                        headers.insert(name, super::number(number));
+                        headers.insert(name, number(count));
                     }
                 }
             }
             Self::Draft => {
-                let window = seconds_up(standing.window());
+                let (budget, window) = (budget(), seconds_up(standing.quota.span()));
                 for (name, item) in [
                     ("ratelimit-policy", format!("\"{budget}\";q={limit};w={window}")),
                     ("ratelimit", format!("\"{budget}\";r={remaining};t={reset}")),
@@ -60,4 +63,12 @@ impl RateLimitFields {
             Self::Off => {}
         }
     }
+}
+
+/// A number as a header value. Most are small, and those take no allocation.
+pub(super) fn number(number: u64) -> HeaderValue {
+    static SMALL: LazyLock<Vec<String>> =
+        LazyLock::new(|| (0..1000).map(|n| n.to_string()).collect());
+    let small = usize::try_from(number).ok().and_then(|number| SMALL.get(number));
+    small.map_or_else(|| number.into(), |text| HeaderValue::from_static(text))
 }

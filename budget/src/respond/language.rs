@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use super::seconds_up;
+use harmony_support::seconds_up;
 
 /// A language that refusals are written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,33 +1,47 @@
 //! Why a request was not let in.
 
 use std::fmt::{self, Display, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
 
-use super::Language;
-use crate::Standing;
-use crate::budget::Name;
+use super::language::Language;
+use crate::count::Standing;
 
 /// A budget's refusal. An axum handler can return it as it is.
 ///
 /// The layers leave it in the extensions of the response that they make from it.
 #[derive(Clone, Debug)]
 pub struct Refusal {
-    budget: Name,
-    cause: Cause,
+    budget: Arc<str>,
+    kind: RefusalKind,
+    detail: Detail,
 }
 
-#[derive(Clone, Debug)]
-enum Cause {
-    RateLimited { standing: Standing, cost: u32, shows_counts: bool },
+/// Why a budget refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RefusalKind {
+    /// The budget is spent, or the caller is blocked.
+    RateLimited,
+    /// The proxy named no address, or the server does not say who connected.
     AddressUnknown,
-    NoPeer,
+    /// There is no slot for a new counter.
     OverCapacity,
+    /// The shared store did not answer.
     StoreUnavailable,
 }
 
+#[derive(Clone, Debug)]
+enum Detail {
+    None,
+    Spent { standing: Standing, cost: u32, shows_counts: bool },
+    NoPeer,
+}
+
 impl Refusal {
+    /// In the order of [`RefusalKind`].
     pub(crate) const CODES: [&'static str; 4] =
         ["rate_limited", "address_unknown", "over_capacity", "store_unavailable"];
 
@@ -35,31 +49,36 @@ impl Refusal {
         router with into_make_service_with_connect_info::<SocketAddr>(), or put a Peer in the \
         request's extensions";
 
-    /// `rate_limited`, `address_unknown`, `over_capacity` or `store_unavailable`.
+    /// The cause, to match on.
+    pub fn kind(&self) -> RefusalKind {
+        self.kind
+    }
+
+    /// The cause as text: `rate_limited`, `address_unknown`, `over_capacity` or
+    /// `store_unavailable`.
     pub fn code(&self) -> &'static str {
-        Self::CODES[self.index()]
+        Self::CODES[self.kind as usize]
     }
 
     /// 429 for `rate_limited`; 503 for the others, which are not the caller's fault.
     pub fn status(&self) -> StatusCode {
-        match self.cause {
-            Cause::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
+        match self.kind {
+            RefusalKind::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 
-    /// The name of the budget that refused.
+    /// The name of the budget that refused. Of several, it is the one with the longest wait.
     pub fn budget(&self) -> &str {
         &self.budget
     }
 
     /// For `rate_limited`, how long to wait, rounded up to whole seconds.
     pub fn retry_after(&self) -> Option<Duration> {
-        let Cause::RateLimited { standing, cost, .. } = self.cause else {
+        let Detail::Spent { standing, cost, .. } = self.detail else {
             return None;
         };
-        let wait_ms = standing.quota.wait_ms(standing.counter, standing.now, cost);
-        Some(Duration::from_secs(wait_ms.div_ceil(1000).max(1)))
+        Some(Duration::from_secs(standing.wait_ms(cost).div_ceil(1000).max(1)))
     }
 
     /// A sentence or two for the visitor.
@@ -77,54 +96,23 @@ impl Refusal {
         })
     }
 
-    #[inline]
-    pub(crate) fn rate_limited(
-        budget: Name,
-        standing: Standing,
-        cost: u32,
-        shows_counts: bool,
-    ) -> Self {
-        Self { budget, cause: Cause::RateLimited { standing, cost, shows_counts } }
+    pub(crate) fn new(budget: &Arc<str>, kind: RefusalKind) -> Self {
+        Self { budget: Arc::clone(budget), kind, detail: Detail::None }
     }
 
-    pub(crate) fn address_unknown(budget: Name) -> Self {
-        Self { budget, cause: Cause::AddressUnknown }
+    pub(crate) fn spent(self, standing: Standing, cost: u32, shows_counts: bool) -> Self {
+        Self { detail: Detail::Spent { standing, cost, shows_counts }, ..self }
     }
 
-    pub(crate) fn no_peer(budget: Name) -> Self {
-        Self { budget, cause: Cause::NoPeer }
-    }
-
-    pub(crate) fn over_capacity(budget: Name) -> Self {
-        Self { budget, cause: Cause::OverCapacity }
-    }
-
-    pub(crate) fn store_unavailable(budget: Name) -> Self {
-        Self { budget, cause: Cause::StoreUnavailable }
-    }
-
-    /// This refusal's place in [`Self::CODES`].
-    #[inline]
-    pub(crate) fn index(&self) -> usize {
-        match self.cause {
-            Cause::RateLimited { .. } => 0,
-            Cause::AddressUnknown | Cause::NoPeer => 1,
-            Cause::OverCapacity => 2,
-            Cause::StoreUnavailable => 3,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn standing(&self) -> Option<Standing> {
-        match self.cause {
-            Cause::RateLimited { standing, .. } => Some(standing),
-            _ => None,
-        }
+    pub(crate) fn for_want_of_a_peer(self) -> Self {
+        Self { detail: Detail::NoPeer, ..self }
     }
 
     pub(super) fn public_standing(&self) -> Option<Standing> {
-        let shown = matches!(self.cause, Cause::RateLimited { shows_counts: true, .. });
-        self.standing().filter(|_| shown)
+        match self.detail {
+            Detail::Spent { standing, shows_counts: true, .. } => Some(standing),
+            _ => None,
+        }
     }
 
     /// Every piece is our own text and free of quotes, so nothing needs escaping.
@@ -132,8 +120,8 @@ impl Refusal {
         let mut json = String::with_capacity(128);
         let (code, message) = (self.code(), self.message(language));
         let _ = write!(json, r#"{{"code":"{code}","message":"{message}""#);
-        let _ = match (&self.cause, self.retry_after()) {
-            (Cause::NoPeer, _) => write!(json, r#","detail":"{}"}}"#, Self::NO_PEER),
+        let _ = match (&self.detail, self.retry_after()) {
+            (Detail::NoPeer, _) => write!(json, r#","detail":"{}"}}"#, Self::NO_PEER),
             (_, Some(wait)) => write!(json, r#","retry_after":{}}}"#, wait.as_secs()),
             (_, None) => write!(json, "}}"),
         };
@@ -144,8 +132,8 @@ impl Refusal {
 impl Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} by budget {}: ", self.code(), self.budget)?;
-        match self.cause {
-            Cause::NoPeer => f.write_str(Self::NO_PEER),
+        match self.detail {
+            Detail::NoPeer => f.write_str(Self::NO_PEER),
             _ => self.message(Language::English).fmt(f),
         }
     }

@@ -1,7 +1,7 @@
 //! Routes that select requests without charging them.
 
 use super::Pattern;
-use crate::PolicyError;
+use crate::error::PolicyError;
 
 /// Routes in a policy's syntax, such as the calls that a signer attests.
 ///
@@ -9,7 +9,7 @@ use crate::PolicyError;
 /// that the program makes itself, so it matches only the spelling that is written in it.
 ///
 /// ```
-/// # use harmony_budget::support::RouteList;
+/// # use harmony_budget::RouteList;
 /// let routes = RouteList::default().with(["POST /auth/login", "* /users/{id}"])?;
 /// assert!(routes.contains("GET", "/users/7"));
 /// assert!(!routes.contains("POST", "/auth/LOGIN"));

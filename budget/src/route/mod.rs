@@ -17,13 +17,12 @@ use smallvec::SmallVec;
 
 pub use list::RouteList;
 pub(crate) use pattern::Pattern;
-#[expect(unused_imports)]
 pub(crate) use target::path_of;
 
 use self::pattern::Segment;
 use self::target::Target;
 use self::tree::Tree;
-use crate::PolicyError;
+use crate::error::PolicyError;
 
 /// Budgets, by their place in the policy.
 pub(crate) type Matches = SmallVec<[u16; 8]>;

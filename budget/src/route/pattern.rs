@@ -8,7 +8,7 @@ use icu_properties::props::DefaultIgnorableCodePoint;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::spelling;
-use crate::PolicyError;
+use crate::error::PolicyError;
 
 const MAX_BYTES: usize = 2048;
 const MAX_PARAMETERS: usize = 16;

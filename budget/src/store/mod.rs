@@ -7,9 +7,8 @@
 mod redis;
 
 use std::env;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -138,25 +137,4 @@ pub(crate) fn describe(_: &StoreRule) -> String {
 fn url_from_env() -> Option<String> {
     let url = env::var_os(STORE_URL_VARIABLE)?.to_string_lossy().trim().to_owned();
     (!url.is_empty()).then_some(url)
-}
-
-/// The outcome of claiming a token once among all replicas.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claimed {
-    /// Nobody is known to have claimed it: the store says so, or it is down and the policy
-    /// says to carry on.
-    First,
-    /// It was claimed before.
-    Again,
-    /// The store is down and the policy says to refuse.
-    Unavailable,
-}
-/// Runs a future that does not reach the store, and so has nothing to wait for. This lets the
-/// synchronous and asynchronous interfaces share their logic.
-#[inline]
-pub fn at_once<F: Future>(future: F) -> F::Output {
-    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(output) => output,
-        Poll::Pending => unreachable!("only the store waits"),
-    }
 }

@@ -153,6 +153,8 @@ fn addresses_are_grouped() {
         (64, "::ffff:203.0.113.7", "::ffff:203.0.113.8", false),
         (64, "64:ff9b::203.0.113.7", "203.0.113.7", true),
         (64, "64:ff9b::203.0.113.7", "64:ff9b::203.0.113.8", false),
+        (64, "64:ff9b:1::203.0.113.7", "203.0.113.7", true),
+        (64, "64:ff9b:1::203.0.113.7", "64:ff9b:1::198.51.100.9", false),
         (64, "2001:db8:0:1::1", "2001:db8:0:1:ffff::2", true),
         (64, "2001:db8:0:0::1", "2001:db8:0:1::1", false),
         (56, "2001:db8:0:0::1", "2001:db8:0:ff::1", true),
@@ -168,4 +170,42 @@ fn addresses_are_grouped() {
         budget.local().charge(ip(one)).unwrap();
         assert_eq!(budget.local().charge(ip(other)).is_err(), together, "{one} and {other}");
     }
+}
+
+#[test]
+fn a_listed_nat64_prefix_counts_as_the_address_inside() {
+    let policy = |prefix| Policy::new().address(AddressRule::peer().nat64([prefix]));
+    let listed = policy(" 2001:DB8:64::/96").budget("one", BudgetRule::new(1, seconds(600)));
+    let budget = Limiter::new(listed).unwrap().budget("one").unwrap();
+    let callers = ["2001:db8:64::203.0.113.7", "2001:db8:64::198.51.100.9", "203.0.113.7"];
+    assert_eq!(callers.map(|it| budget.local().charge(ip(it)).is_ok()), [true, true, false]);
+
+    for prefix in ["2001:db8:64::/64", "192.0.2.0/24", "2001:db8:64::"] {
+        let error = Limiter::new(policy(prefix)).unwrap_err().to_string();
+        assert!(error.starts_with("address.nat64: ") && error.contains("/96"), "{error}");
+    }
+}
+
+#[test]
+fn cloudfronts_header_always_ends_in_a_port() {
+    let cases = [
+        ("2001:db8:1:2:a:b:c:d:46532", "2001:db8:1:2:a:b:c:d"),
+        ("2001:db8::a:b:c:d:443", "2001:db8::a:b:c:d"),
+        ("[2001:db8::1]:443", "2001:db8::1"),
+        ("203.0.113.7:46532", "203.0.113.7"),
+        ("203.0.113.7", "203.0.113.7"),
+        ("2001:db8::a", "unknown"),
+        ("203.0.113.7:1, 203.0.113.8:1", "unknown"),
+    ];
+    expect("cloudfront-viewer-address", rule("CloudFront-Viewer-Address"), &cases);
+}
+
+#[test]
+fn the_unspecified_address_names_nobody() {
+    let cases = ["0.0.0.0", "::", "[::]:80", "::ffff:0.0.0.0", "203.0.113.7, 0.0.0.0"];
+    let cases = cases.map(|line| (line, "unknown"));
+    expect(XFF, rule(XFF), &cases);
+    expect(XFF, rule(XFF).hops(1), &cases);
+    expect("x-real-ip", rule("x-real-ip"), &cases);
+    expect("forwarded", rule("forwarded"), &[("for=0.0.0.0", "unknown")]);
 }

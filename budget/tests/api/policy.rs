@@ -1,6 +1,6 @@
 use std::fs;
 
-use harmony_budget::{AddressRule, BudgetRule, Limiter, Policy, WhenUnknown};
+use harmony_budget::{AddressRule, BudgetRule, Limiter, Policy, RequestHead, WhenUnknown};
 
 use crate::{limiter, seconds};
 
@@ -255,7 +255,12 @@ fn a_policys_size_is_limited() {
             |b| BudgetRule::new(1, seconds(1)).routes((0..routes).map(|r| format!("GET /{b}/{r}")));
         (0..budgets).fold(Policy::new(), |policy, b| policy.budget(&format!("b{b}"), rule(b)))
     };
-    assert!(!Limiter::new(policy(1_000, 10)).unwrap().bill("GET", "/999/9").is_empty());
+    assert!(
+        !Limiter::new(policy(1_000, 10))
+            .unwrap()
+            .plan(&RequestHead::new("GET", "/999/9"))
+            .is_empty()
+    );
     for (budgets, routes) in [(1_001, 0), (70_000, 0), (1, 10_001), (20, 10_000)] {
         assert!(Limiter::new(policy(budgets, routes)).unwrap_err().to_string().contains("at most"));
     }

@@ -195,3 +195,17 @@ async fn of_two_budgets_that_stand_alike_the_first_is_reported() {
     let app = Router::new().fallback(async || ()).layer(AdmitLayer::new(limiter));
     assert_eq!(after(&app, 1, "/", "").await.1["ratelimit"], r#""z";r=1;t=60"#);
 }
+
+#[tokio::test]
+async fn what_a_handler_adds_to_a_refusal_is_kept() {
+    let policy = Policy::from_toml("budgets.one = { limit = 1, per = '1h' }").unwrap();
+    let limiter = Limiter::new(policy).unwrap();
+    let one = limiter.budget("one").unwrap();
+    let own = [("ratelimit-limit", "5"), ("ratelimit-remaining", "0"), ("retry-after", "7")];
+    let handler = async move || (own, one.charge(Email("a")).await.map(drop));
+    let app = Router::new().route("/", post(handler)).layer(AdmitLayer::new(limiter));
+    let (status, headers, body) = after(&app, 2, "/", "fr").await;
+    assert_eq!((status, counts(&headers).as_str()), (429, "limit=5 remaining=0"));
+    assert_eq!(headers.get_all("retry-after").iter().collect::<Vec<_>>(), ["7"]);
+    assert!(headers["content-language"] == "fr" && body.contains("Réessayez"), "{body}");
+}

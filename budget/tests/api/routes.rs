@@ -1,5 +1,5 @@
-use harmony_budget::support::RouteList;
-use harmony_budget::{BudgetRule, Caller, Limiter, Policy};
+use harmony_budget::RouteList;
+use harmony_budget::{BudgetRule, Limiter, Payer, Policy, RequestHead};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -27,7 +27,7 @@ fn paid(budgets: &[(&'static str, &[&str])], request: &str) -> String {
     let (limiter, address) = (Limiter::new(policy).unwrap(), ip("203.0.113.7"));
     // Not through `http::Uri`, which refuses some targets that other servers take.
     let (method, target) = request.split_once(' ').unwrap();
-    limiter.bill(method, target).charge_local(Caller::new(Some(address))).unwrap();
+    limiter.plan(&RequestHead::new(method, target)).apply_local(Payer::Visitor(address)).unwrap();
 
     let names = budgets.iter().map(|&(name, _)| name).filter(|name| {
         let remaining = limiter.budget(name).unwrap().local().peek(address).remaining();

@@ -1,4 +1,4 @@
-use harmony_budget::{Caller, Peer};
+use harmony_budget::{Payer, Peer, RequestHead};
 use http::{HeaderMap, Request};
 use tracing_test::traced_test;
 
@@ -41,7 +41,7 @@ fn a_private_untrusted_peer_that_forwards_earns_one_warning() {
 async fn an_unknown_address_and_a_missing_peer_each_earn_one() {
     let (limiter, _) = limiter(POLICY);
     for _ in 0..3 {
-        limiter.bill("GET", "/").charge_local(Caller::new(None)).unwrap_err();
+        limiter.plan(&RequestHead::new("GET", "/")).apply_local(Payer::UnknownAddress).unwrap_err();
         limiter.admit(&Request::new(()).into_parts().0).await.unwrap_err();
     }
     logs_assert(exactly(1, "address is unknown"));

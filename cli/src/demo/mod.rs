@@ -6,7 +6,7 @@ use std::error::Error;
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 
-use harmony_proof::{Claim, Clock, HEADER, Key, Keys, Nonce, Timestamp};
+use harmony_proof::{Claim, Clock, HEADER, Keys, Nonce, Timestamp};
 use http::HeaderValue;
 use http::header::RETRY_AFTER;
 use reqwest::{Client, RequestBuilder};
@@ -26,7 +26,7 @@ pub(crate) fn run(out: &mut impl Write) -> Outcome {
     // The demo provokes every warning on purpose.
     let _quiet = tracing::subscriber::set_default(NoSubscriber::new());
     let mut demo = Demo {
-        keys: Keys::parse(&Key::generate().expose_hex())?,
+        keys: Keys::generate(),
         client: Client::builder().no_proxy().tls_certs_only([]).build()?,
         out,
         as_expected: true,

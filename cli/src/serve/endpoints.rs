@@ -28,7 +28,7 @@ impl Endpoints {
     pub(super) async fn answer(&self, request: &Request<()>, peer: IpAddr) -> Response<String> {
         match request.uri().path() {
             "/check" => match self.describe(request.headers(), peer) {
-                Ok(described) => self.judge.answer(&described, Peer::Ip(peer)).await,
+                Ok(described) => self.judge.answer(&described.head(Peer::Ip(peer))).await,
                 Err(rejection) => self.rejections.answer(rejection, peer),
             },
             // Not the store's health: a restart would not cure it, and would lose local counters.

@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use harmony_budget::support::parse_duration;
+use harmony_support::parse_duration;
 use tokio::time::{Instant, sleep};
 
 /// Stands for the time of the last answer while we are the ones who keep the peer waiting.

@@ -2,11 +2,9 @@
 
 use std::net::IpAddr;
 
-use harmony_verifier::{Admitted, Caller, Limiter, Peer, Refusal, Verdict, Verifier, Visitor};
+use harmony_verifier::{Admission, Limiter, RequestHead, Verdict, Verifier, Visitor};
 use http::header::{ACCEPT_LANGUAGE, CACHE_CONTROL};
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
-
-use super::described::Described;
 
 static ADDRESS: HeaderName = HeaderName::from_static("x-harmony-visitor-address");
 static SOURCE: HeaderName = HeaderName::from_static("x-harmony-visitor-source");
@@ -25,17 +23,17 @@ impl Judge {
         }
     }
 
-    pub(super) async fn answer(&self, request: &Described<'_>, peer: Peer) -> Response<String> {
-        let (method, path, headers) = (request.method.as_str(), &request.path, request.headers);
+    pub(super) async fn answer(&self, request: &RequestHead<'_>) -> Response<String> {
+        let (plan, headers) = (self.limiter().plan(request), request.headers);
         match self {
             Self::Backend(verifier) => {
                 let Verdict { visitor, admission } =
-                    verifier.verify_described(method, path, peer, headers).await;
+                    verifier.verify_plan(request, plan).get().await;
                 self.respond(admission, headers, |reply| name_visitor(visitor, reply))
             }
             Self::Edge(limiter) => {
-                let address = limiter.address(peer, headers);
-                let admission = limiter.bill(method, path).charge(Caller::new(address)).await;
+                let address = request.peer.and_then(|peer| limiter.address(peer, headers));
+                let admission = plan.apply(address.into()).get().await;
                 self.respond(admission, headers, |reply| name_address(address, reply))
             }
         }
@@ -43,7 +41,7 @@ impl Judge {
 
     fn respond(
         &self,
-        admission: Result<Option<Admitted>, Refusal>,
+        admission: Admission,
         request: &HeaderMap,
         name_caller: impl FnOnce(&mut HeaderMap),
     ) -> Response<String> {

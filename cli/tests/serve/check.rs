@@ -118,10 +118,12 @@ async fn no_spelling_of_a_route_is_free() {
         "/{\"|^}/login",
         "http://site.example/login?x",
         "HTTPS://site.example:8443/login",
+        // Fastify takes the first slash for the start of the path, even in the query.
+        "http://site.example?/login",
     ] {
         assert_eq!(status(service.check(A, uri)).await, 429, "{uri}");
     }
-    for uri in ["/free?/login", "http://login", "http://site.example?/login"] {
+    for uri in ["/free?/login", "http://login"] {
         assert_eq!(status(service.check(A, uri)).await, 200, "{uri}");
     }
     let not_utf8 = b"GET /check HTTP/1.1\r\nx-forwarded-for: 203.0.113.7\r\n\

@@ -9,6 +9,7 @@ mod text;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fmt};
 
 use arc_swap::{ArcSwap, Guard};
@@ -33,6 +34,7 @@ pub struct Keys(Arc<ArcSwap<Ring>>);
 pub(crate) struct Ring {
     pub(crate) keys: Vec<Key>,
     pub(crate) ids: Arc<[KeyId]>,
+    pub(crate) is_unused: AtomicBool,
 }
 
 impl Keys {
@@ -57,6 +59,18 @@ impl Keys {
     /// Puts other keys in force, as from a secret manager. After an error the old ones stay.
     pub fn replace(&self, text: &str) -> Result<(), KeyError> {
         Key::parse_list(text).map(|keys| self.put_in_force(keys))
+    }
+
+    /// One new random key, for a signer and a verifier in the same process, as in a test.
+    pub fn generate() -> Self {
+        let keys = Self::new(vec![Key::generate()]);
+        keys.ring().is_unused.store(true, Relaxed);
+        keys
+    }
+
+    /// Whether no proof can exist yet: these keys were generated, and have signed nothing.
+    pub fn is_unused(&self) -> bool {
+        self.ring().is_unused.load(Relaxed)
     }
 
     /// The id of each key, the signing key first.
@@ -110,7 +124,7 @@ impl fmt::Debug for Keys {
 impl Ring {
     fn new(keys: Vec<Key>) -> Self {
         let ids = keys.iter().map(Key::id).collect();
-        Self { keys, ids }
+        Self { keys, ids, is_unused: AtomicBool::new(false) }
     }
 }
 

@@ -19,6 +19,13 @@ pub(crate) struct Parsed<'a> {
     pub(crate) mac: &'a MacHex,
 }
 
+impl Parsed<'_> {
+    #[inline]
+    pub(crate) fn fingerprint(&self) -> u64 {
+        u64::from_be_bytes(decode_hex(&self.mac[..16]).unwrap_or_default())
+    }
+}
+
 /// No field may hold a space, so a value has one reading at most.
 #[inline]
 pub(crate) fn parse(value: &[u8]) -> Result<Parsed<'_>, Field> {

@@ -6,7 +6,7 @@ mod sending;
 
 use harmony_proof::{Received, check};
 use harmony_signer::testing::{ManualClock, admitted};
-use harmony_signer::{BudgetRule, Caller, HEADER, Keys, Limiter, Policy, Signer};
+use harmony_signer::{BudgetRule, HEADER, Keys, Limiter, Payer, Policy, RequestHead, Signer};
 use http::Request;
 
 fn keys() -> Keys {
@@ -41,7 +41,11 @@ fn signing_replaces_any_proof_with_a_fresh_one() {
 fn what_cannot_be_signed_goes_with_no_proof_at_all() {
     let trial = BudgetRule::new(1, std::time::Duration::from_secs(1)).as_default().shadow();
     let limiter = Limiter::new(Policy::new().budget("trial", trial)).unwrap();
-    let nowhere = limiter.bill("PUT", "/").charge_local(Caller::new(None)).unwrap().unwrap();
+    let nowhere = limiter
+        .plan(&RequestHead::new("PUT", "/"))
+        .apply_local(Payer::UnknownAddress)
+        .unwrap()
+        .unwrap();
     for (keys, visitor, path) in [
         (Keys::parse("").unwrap(), admitted("203.0.113.7"), "/".to_owned()),
         (keys(), nowhere, "/".to_owned()),

@@ -7,8 +7,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use harmony_budget::support::Claimed;
 use harmony_budget::{BudgetRule, Email, Limiter, Policy, StoreRule, WhenDown};
+use harmony_budget::{Claimed, Payer, Plan, RequestHead};
 use redis::{Client, Connection, InfoDict};
 
 const LIFETIME: Duration = Duration::from_secs(900);
@@ -35,8 +35,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let pour = async |n| assert!(bucket.charge(address(n)).await.is_ok());
     let email = async |n| assert!(window.charge(Email(&format!("{n}@example.org"))).await.is_ok());
     let claim = async |n: u32| {
-        let nonce = &u128::from(n).to_le_bytes()[..12];
-        assert_eq!(limiter.claim_once(nonce, LIFETIME).await, Claimed::First);
+        let nonce = u128::from(n).to_le_bytes()[..12].try_into().unwrap();
+        let plan = Plan::new(&limiter, &RequestHead::new("POST", "/"));
+        let claimed = plan.apply_once(Payer::NoPeer, nonce, LIFETIME).unwrap().await;
+        assert!(matches!(claimed, Claimed::First(_)));
     };
 
     let mut server = Server(Client::open(url)?.get_connection()?);

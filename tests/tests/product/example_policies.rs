@@ -1,10 +1,11 @@
 //! Each example policy does what its comments say.
 
 use std::fs;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use harmony_budget::testing::ManualClock;
-use harmony_budget::{Account, Caller, Email, Limiter, Policy, Subject};
+use harmony_budget::{Account, Email, Limiter, Payer, Policy, RequestHead, Subject};
 use harmony_tests::repository;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -14,9 +15,7 @@ fn load(path: &str) -> (Limiter, ManualClock) {
     (Limiter::builder(policy).clock(time.clock()).build().unwrap(), time)
 }
 
-fn visitor() -> Caller<'static> {
-    Caller::new(Some([203, 0, 113, 7].into()))
-}
+const VISITOR: Payer = Payer::Visitor(IpAddr::V4(Ipv4Addr::new(203, 0, 113, 7)));
 
 /// How many attempts pass before the first refusal, and the minutes that it says to wait.
 fn exhaust<T>(
@@ -27,14 +26,23 @@ fn exhaust<T>(
 }
 
 /// [`exhaust`] by taking `paths` in turn.
-fn exhaust_routes(limiter: &Limiter, method: &str, paths: &[&str], caller: Caller) -> (usize, u64) {
-    exhaust(|n| limiter.bill(method, paths[n % paths.len()]).charge_local(caller))
+fn exhaust_routes(
+    limiter: &Limiter,
+    method: &str,
+    paths: &[&str],
+    account: Option<&Account>,
+) -> (usize, u64) {
+    exhaust(|n| {
+        limiter
+            .plan(&RequestHead::new(method, paths[n % paths.len()]).account(account))
+            .apply_local(VISITOR)
+    })
 }
 
 #[test]
 fn harmonys_bff() {
     let (limiter, _) = load("examples/harmony/bff.toml");
-    let posts = |paths: &[&str]| exhaust_routes(&limiter, "POST", paths, visitor());
+    let posts = |paths: &[&str]| exhaust_routes(&limiter, "POST", paths, None);
     assert_eq!(posts(&["/login", "/fr/login"]), (8, 15));
     assert_eq!(
         posts(&["/login/verify", "/login/setup", "/fr/login/verify", "/en/login/setup"]),
@@ -42,13 +50,13 @@ fn harmonys_bff() {
     );
     assert_eq!(posts(&["/api/contact-requests", "/fr/api/contact-requests"]), (5, 10));
     assert_eq!(posts(&["/api/booking-requests", "/fr/api/booking-requests"]), (5, 10));
-    assert!(limiter.bill("GET", "/login").is_empty());
+    assert!(limiter.plan(&RequestHead::new("GET", "/login")).is_empty());
 }
 
 #[test]
 fn harmonys_backend() {
     let (limiter, _) = load("examples/harmony/backend.toml");
-    let posts = |paths: &[&str]| exhaust_routes(&limiter, "POST", paths, visitor());
+    let posts = |paths: &[&str]| exhaust_routes(&limiter, "POST", paths, None);
     assert_eq!(posts(&["/auth/login"]), (8, 15));
     assert_eq!(posts(&["/auth/totp/confirm", "/auth/totp/verify"]), (10, 5));
     assert_eq!([posts(&["/contact-requests"]), posts(&["/booking-requests"])], [(5, 10); 2]);
@@ -75,18 +83,15 @@ fn an_api() {
     let ((limiter, _), account) = (load("examples/policies/api.toml"), Account::verified("7"));
     for chunk in 0..256 {
         limiter
-            .bill("PUT", &format!("/uploads/Ab3/chunks/{chunk}"))
-            .charge_local(visitor())
+            .plan(&RequestHead::new("PUT", &format!("/uploads/Ab3/chunks/{chunk}")))
+            .apply_local(VISITOR)
             .unwrap();
     }
-    let signed_in = visitor().account(Some(&account));
-    assert_eq!(exhaust_routes(&limiter, "GET", &["/items", "/me"], visitor()), (100, 1));
+    let signed_in = Some(&account);
+    assert_eq!(exhaust_routes(&limiter, "GET", &["/items", "/me"], None), (100, 1));
     assert_eq!(exhaust_routes(&limiter, "GET", &["/items"], signed_in), (300, 1));
     assert_eq!(exhaust_routes(&limiter, "POST", &["/login"], signed_in), (5, 15));
-    assert_eq!(
-        exhaust_routes(&limiter, "PUT", &["/uploads/x/chunks/1"], visitor()),
-        (1_200 - 256, 1)
-    );
+    assert_eq!(exhaust_routes(&limiter, "PUT", &["/uploads/x/chunks/1"], None), (1_200 - 256, 1));
 }
 
 #[tokio::test]

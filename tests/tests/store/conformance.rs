@@ -274,7 +274,7 @@ async fn a_nonce_is_claimed_once(Replicas([here, there]): &Replicas) {
     let bff = TestBff::new(Clock::system());
     let here = Verifier::new(bff.keys(), here.clone());
     let there =
-        if there.is_shared() { Verifier::new(bff.keys(), there.clone()) } else { here.clone() };
+        if there.has_store() { Verifier::new(bff.keys(), there.clone()) } else { here.clone() };
     for _ in 0..20 {
         let proof = bff.valid("203.0.113.7", "POST", "/login");
         let attest = |n: usize| [&here, &there][n % 2].attest([&proof], "POST", "/login");

@@ -1,138 +1,175 @@
-//! The replay cache and its horizon.
+//! The replay cache and its horizons.
+//!
+//! A replay repeats a proof's stamp, so only proofs of nearly the same stamp need comparing. They
+//! are kept in slices of time, and fresh proofs meet in the newest, which the processor has at hand.
 //!
 //! A bounded cache must forget. This one refuses whatever is stamped at or before the newest
 //! proof that it has forgotten, so forgetting never lets a replay in. Overload only shortens
 //! the window, and fresh proofs, which are milliseconds old, still pass.
 
-use std::hash::Hash;
+mod set;
+
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use ahash::RandomState;
-use harmony_proof::{MAX_AGE_MS, MAX_LEAD_MS, Nonce, Reason, Timestamp};
+use harmony_proof::{MAX_AGE_MS, MAX_LEAD_MS, Reason, Timestamp};
 use harmony_support::Lock;
 use lru::LruCache;
 
-/// Growing or emptying a shard of this size takes well under a millisecond.
-const SHARD_SIZE: usize = 2048;
+use set::Fingerprints;
+
+/// 16 ms. At the highest rate that a process can verify, growing a slice takes well under 1 ms.
+const LONGEST_SLICE_BITS: u32 = 4;
+
+/// A small cache has shorter slices, 1 ms for so many proofs, so that one is a small part of it.
+const CAPACITY_PER_SLICE_MS: usize = 1024;
 
 /// No stamp that was accepted is further ahead than this, unless the clock has since stepped
 /// back by more than a proof's whole life. A smaller bound would let replays through after a
 /// small step, or when a thread acts on a time that it read a moment ago.
 const BEYOND_BELIEF_MS: i64 = MAX_AGE_MS + MAX_LEAD_MS;
 
-/// Nonces and their stamps, in order of arrival.
-type Claims = LruCache<(u64, u32), Timestamp, RandomState>;
+/// What an earlier process is taken to have accepted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Start {
+    /// Proofs stamped before the start. The keys had signed nothing, so none was stamped ahead.
+    First,
+    /// Those, and later ones by as much as a signer is seen to lead.
+    Usual,
+    /// Those, and later ones by as much as a signer may lead.
+    Strict,
+}
 
 #[derive(Debug)]
 pub(crate) struct ReplayCache {
-    shards: Box<[Shard]>,
-    sharder: RandomState,
-    /// Raised under the lock of the shard that forgets, and read under the lock of the shard
-    /// that claims. A replay meets the same shard, so it finds the nonce or the new horizon.
-    horizon: AtomicI64,
-    /// How far after a start the first horizon lies.
-    start_margin_ms: i64,
+    capacity: usize,
+    slice_bits: u32,
+    start: Start,
+    claims: Lock<Claims>,
 }
 
 #[derive(Debug)]
-#[repr(align(64))]
-struct Shard(Lock<Claims>);
+struct Claims {
+    /// By stamp less its lowest bits, in the order of their first proofs.
+    slices: LruCache<i64, Slice, RandomState>,
+    len: usize,
+    /// The newest stamp that has been forgotten.
+    horizon: Timestamp,
+    started: Timestamp,
+    /// The newest stamp that an earlier process may have accepted.
+    start_horizon: Timestamp,
+}
+
+#[derive(Debug)]
+struct Slice {
+    fingerprints: Fingerprints,
+    newest: Timestamp,
+}
 
 impl ReplayCache {
-    pub(crate) fn new(capacity: NonZeroUsize, strict_start: bool, now: Timestamp) -> Self {
-        let count = capacity.get().div_ceil(SHARD_SIZE).next_power_of_two();
-        let each = NonZeroUsize::new(capacity.get() / count).unwrap_or(NonZeroUsize::MIN);
-        // An earlier process may have accepted anything stamped before this one began, and
-        // anything up to the tolerated lead after that.
-        let start_margin_ms = if strict_start { MAX_LEAD_MS } else { -1 };
-        Self {
-            shards: (0..count).map(|_| Shard(Lock::new(empty_lru(each)))).collect(),
-            sharder: RandomState::new(),
-            horizon: AtomicI64::new(now.0 + start_margin_ms),
-            start_margin_ms,
-        }
+    pub(crate) fn new(capacity: NonZeroUsize, start: Start, now: Timestamp) -> Self {
+        let slice_ms = (capacity.get() / CAPACITY_PER_SLICE_MS).max(1);
+        let mut claims =
+            Claims { slices: no_slices(), len: 0, horizon: now, started: now, start_horizon: now };
+        claims.begin(start, now);
+        let slice_bits = slice_ms.ilog2().min(LONGEST_SLICE_BITS);
+        Self { capacity: capacity.get(), slice_bits, start, claims: Lock::new(claims) }
     }
 
-    /// Checks 10 and 11. Only for a proof whose MAC has passed.
+    /// Steps 10 and 11, for a proof whose MAC has passed. If this process has not seen it but an
+    /// earlier one may have, it is claimed all the same, and the start horizon is given.
     #[inline]
     pub(crate) fn claim(
         &self,
-        nonce: Nonce,
+        fingerprint: u64,
         issued: Timestamp,
         now: Timestamp,
-    ) -> Result<(), Reason> {
-        let [a, b, c, d, rest @ ..] = nonce.to_bytes();
-        let key = (u64::from_ne_bytes(rest), u32::from_ne_bytes([a, b, c, d]));
-        let shard = self.sharder.hash_one(key) as usize & (self.shards.len() - 1);
-        let mut claims = self.shards[shard].0.lock();
-
-        let horizon = self.horizon(now);
-        if issued <= horizon {
-            return Err(Reason::BeforeHorizon { issued, horizon });
+    ) -> Result<Option<Timestamp>, Reason> {
+        let claims = &mut *self.claims.lock();
+        claims.recover_from_a_wrong_clock(self.start, now);
+        if self.start == Start::Usual && now.since(claims.started) <= MAX_LEAD_MS {
+            let with_lead = Timestamp(claims.started.0 - 1 + issued.since(now));
+            claims.start_horizon = claims.start_horizon.max(with_lead);
         }
-        if claims.contains(&key) {
+        if issued <= claims.horizon {
+            return Err(Reason::BeforeHorizon { issued, horizon: claims.horizon });
+        }
+        if !claims.insert(issued.0 >> self.slice_bits, fingerprint, issued) {
             return Err(Reason::Replayed);
         }
-        if let Some((_, evicted)) = claims.push(key, issued) {
-            self.forget(evicted, now);
+        if claims.len > self.capacity {
+            claims.forget_oldest(now);
         }
-        Ok(())
+        Ok((issued <= claims.start_horizon).then_some(claims.start_horizon))
     }
 
-    /// Drops what has expired, and returns how many nonces are left.
+    /// Drops what has expired, and returns how many proofs are left.
     pub(crate) fn sweep(&self, now: impl Fn() -> Timestamp) -> usize {
-        let sweep = |Shard(claims): &Shard| {
-            let (mut claims, now) = (claims.lock(), now());
-            let is_over =
-                |stamp: Timestamp| now.since(stamp) > MAX_AGE_MS || is_beyond_belief(stamp, now);
-            while let Some((_, &oldest)) = claims.peek_lru()
-                && is_over(oldest)
-            {
-                claims.pop_lru();
-                self.forget(oldest, now);
-                if claims.is_empty() {
-                    *claims = empty_lru(claims.cap());
+        // The lock is taken anew for each slice, so that no request waits for them all.
+        loop {
+            let (mut claims, now) = (self.claims.lock(), now());
+            // Now, while a horizon left by a wrong clock is still far enough ahead to be told.
+            claims.recover_from_a_wrong_clock(self.start, now);
+            let is_over = |stamp| now.since(stamp) > MAX_AGE_MS || is_beyond_belief(stamp, now);
+            match claims.slices.peek_lru() {
+                Some((_, oldest)) if is_over(oldest.newest) => claims.forget_oldest(now),
+                Some(_) => return claims.len,
+                None => {
+                    claims.slices = no_slices();
+                    return 0;
                 }
             }
-            claims.len()
-        };
-        // Now, while a horizon left by a wrong clock is still far enough ahead to be told.
-        self.horizon(now());
-        self.shards.iter().map(sweep).sum()
-    }
-
-    /// The horizon. One left far ahead by a clock that has been corrected starts afresh.
-    #[inline]
-    fn horizon(&self, now: Timestamp) -> Timestamp {
-        let as_at_start = |horizon| {
-            is_beyond_belief(Timestamp(horizon), now).then_some(now.0 + self.start_margin_ms)
-        };
-        Timestamp(match self.horizon.fetch_update(SeqCst, SeqCst, as_at_start) {
-            Ok(_) => now.0 + self.start_margin_ms,
-            Err(unchanged) => unchanged,
-        })
-    }
-
-    #[inline]
-    fn forget(&self, stamp: Timestamp, now: Timestamp) {
-        // Reading first spares the other cores: the horizon moves once a millisecond at most.
-        if stamp.0 > self.horizon.load(SeqCst) && !is_beyond_belief(stamp, now) {
-            self.horizon.fetch_max(stamp.0, SeqCst);
         }
     }
 }
 
-#[inline]
+impl Claims {
+    fn begin(&mut self, start: Start, now: Timestamp) {
+        let margin_ms = if start == Start::Strict { MAX_LEAD_MS } else { -1 };
+        (self.started, self.start_horizon) = (now, Timestamp(now.0 + margin_ms));
+        self.horizon = Timestamp(i64::MIN);
+    }
+
+    #[inline]
+    fn recover_from_a_wrong_clock(&mut self, start: Start, now: Timestamp) {
+        if is_beyond_belief(self.horizon.max(self.start_horizon), now) {
+            self.begin(start, now);
+        }
+    }
+
+    /// Whether the proof is new.
+    #[inline]
+    fn insert(&mut self, period: i64, fingerprint: u64, issued: Timestamp) -> bool {
+        // Only peeking, so that a replay cannot keep an old slice from being the first to go.
+        let slice = match self.slices.peek_mut(&period) {
+            Some(slice) => slice,
+            None => self.slices.get_or_insert_mut(period, || Slice {
+                fingerprints: Fingerprints::default(),
+                newest: issued,
+            }),
+        };
+        slice.newest = slice.newest.max(issued);
+        let is_new = slice.fingerprints.insert(fingerprint);
+        self.len += usize::from(is_new);
+        is_new
+    }
+
+    fn forget_oldest(&mut self, now: Timestamp) {
+        let Some((_, Slice { fingerprints, newest })) = self.slices.pop_lru() else { return };
+        self.len -= fingerprints.len();
+        if !is_beyond_belief(newest, now) {
+            self.horizon = self.horizon.max(newest);
+        }
+    }
+}
+
 fn is_beyond_belief(stamp: Timestamp, now: Timestamp) -> bool {
     stamp.since(now) > BEYOND_BELIEF_MS
 }
 
-/// A cache that takes memory as it fills, where `LruCache::new` would take it all at once.
-pub(crate) fn empty_lru<K: Hash + Eq, V>(capacity: NonZeroUsize) -> LruCache<K, V, RandomState> {
-    let mut cache = LruCache::unbounded_with_hasher(RandomState::new());
-    cache.resize(capacity);
-    cache
+/// Unbounded, because the bound is on proofs and not on slices.
+fn no_slices() -> LruCache<i64, Slice, RandomState> {
+    LruCache::unbounded_with_hasher(RandomState::new())
 }
 
 #[cfg(test)]

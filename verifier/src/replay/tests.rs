@@ -8,13 +8,17 @@ use super::*;
 const START: i64 = 1_800_000_000_000;
 
 fn cache(capacity: usize, strict: bool, now: i64) -> ReplayCache {
-    ReplayCache::new(capacity.try_into().unwrap(), strict, Timestamp(now))
+    let start = if strict { Start::Strict } else { Start::Usual };
+    ReplayCache::new(capacity.try_into().unwrap(), start, Timestamp(now))
 }
 
 /// The reason's code, or "ok".
 fn claim(cache: &ReplayCache, nonce: usize, issued: i64, now: i64) -> &'static str {
-    let nonce = format!("{nonce:024x}").parse().unwrap();
-    cache.claim(nonce, Timestamp(issued), Timestamp(now)).map_or_else(|r| r.code(), |()| "ok")
+    match cache.claim(nonce as u64 + 1, Timestamp(issued), Timestamp(now)) {
+        Ok(None) => "ok",
+        Ok(Some(_)) => "before_horizon",
+        Err(reason) => reason.code(),
+    }
 }
 
 #[test]
@@ -114,7 +118,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 300, failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn no_proof_is_accepted_twice(events in events(), capacity in 1..12_usize, strict: bool) {
+    fn no_proof_is_accepted_twice(events in events(), capacity in prop_oneof![1..12_usize, Just(1 << 20)], strict: bool) {
         let (mut now, mut latest) = (START, START);
         let mut replays = cache(capacity, strict, now);
         let (mut stamps, mut accepted) = (Vec::new(), HashSet::new());

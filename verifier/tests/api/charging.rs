@@ -1,4 +1,4 @@
-use harmony_verifier::{Account, HEADER, Peer};
+use harmony_verifier::{Account, HEADER, Peer, RequestHead};
 use http::{HeaderMap, Request};
 
 use crate::{A, BFF, Rig, describe, login};
@@ -86,7 +86,8 @@ async fn a_request_may_be_parts_or_a_description() {
     let (mut parts, ()) = login(BFF).header(HEADER, rig.proof()).body(()).unwrap().into_parts();
     let first = rig.verifier.verify(&mut parts).await;
     let headers = HeaderMap::from_iter([(HEADER, rig.proof())]);
-    let second = rig.verifier.verify_described("POST", "/login", Peer::Unix, &headers).await;
+    let head = RequestHead::new("POST", "/login?next=/").peer(Peer::Unix).headers(&headers);
+    let second = rig.verifier.verify_plan(&head, rig.verifier.limiter().plan(&head)).get().await;
     for (verdict, remaining) in [(first, 1), (second, 0)] {
         assert_eq!(describe(&verdict.visitor.unwrap()), "203.0.113.7 attested");
         assert_eq!(verdict.admission.unwrap().unwrap().standing().unwrap().remaining(), remaining);

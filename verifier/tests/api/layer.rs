@@ -16,7 +16,7 @@ fn handler() -> MethodRouter {
     })
 }
 
-async fn call(app: &Router, request: Builder) -> (u16, String) {
+pub(crate) async fn call(app: &Router, request: Builder) -> (u16, String) {
     let response = app.clone().oneshot(request.body(Body::empty()).unwrap()).await.unwrap();
     let status = response.status().as_u16();
     (status, String::from_utf8(to_bytes(response.into_body(), 999).await.unwrap().into()).unwrap())
@@ -76,4 +76,33 @@ async fn an_attached_budget_does_not_exempt_a_bff_whose_proof_went_unread() {
     let app = Router::new().route("/export", export).layer(verify);
     assert_eq!(call(&app, signed(&rig, "/export", "/export")).await.1, "10.0.0.2 no_key");
     assert_eq!(call(&app, signed(&rig, "/export", "/export")).await.0, 429);
+}
+
+#[tokio::test]
+async fn an_inner_layer_attests_under_its_own_keys_only() {
+    let (outer, inner) = (Rig::new(), Rig::new());
+    let app = Router::new()
+        .route("/", handler())
+        .layer(VerifyLayer::from(inner.verifier.clone()))
+        .layer(VerifyLayer::from(outer.verifier.clone()));
+    assert_eq!(call(&app, signed(&outer, "/", "/")).await.1, "10.0.0.2 unknown_key");
+
+    let proof = inner.bff.valid(A, "POST", "/");
+    for expected in ["203.0.113.7 attested", "10.0.0.2 replayed"] {
+        let request = request_from(BFF, "POST", "/").header(HEADER, &proof);
+        assert_eq!(call(&app, request).await.1, expected);
+    }
+}
+
+#[tokio::test]
+async fn two_layers_with_one_key_use_a_proof_once_between_them() {
+    let rig = Rig::new();
+    let layer = || VerifyLayer::new(rig.bff.keys(), rig.verifier.limiter().clone());
+    let app = Router::new().route("/login", handler()).layer(layer()).layer(layer());
+    let proof = rig.proof();
+    for expected in ["203.0.113.7 attested", "10.0.0.2 replayed"] {
+        let request = request_from(BFF, "POST", "/login").header(HEADER, &proof);
+        assert_eq!(call(&app, request).await.1, expected);
+    }
+    assert_eq!(call(&app, signed(&rig, "/login", "/login")).await.0, 200, "each was paid once");
 }

@@ -3,6 +3,7 @@
 mod charging;
 mod layer;
 mod replay;
+mod restart;
 mod warnings;
 
 use harmony_verifier::testing::{ManualClock, TestBff, request_from};

@@ -2,9 +2,12 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use harmony_verifier::HEADER;
+use axum::Router;
+use axum::routing::post;
 use harmony_verifier::testing::{TestBff, request_from};
+use harmony_verifier::{HEADER, VerifyLayer, Visitor};
 
+use crate::layer::call;
 use crate::{A, BFF, Rig, login};
 
 const ATTACKER: &str = "198.51.100.9";
@@ -108,4 +111,52 @@ fn a_forgotten_proxy_earns_one_warning_and_a_bff_with_a_good_proof_none() {
     assert_eq!(of_proxies(&|| forwarding(ATTACKER)), 0);
     assert_eq!(of_proxies(&|| login("172.18.0.5")), 0);
     assert_eq!(of_proxies(&|| forwarding("172.18.0.5")), 1);
+}
+
+/// The warnings of one request to an application with a budget attached to `/export`, another
+/// charged by the handler of `/own`, and none for `/free`.
+fn through_a_layer(rig: &Rig, path: &str, is_signed: bool) -> Vec<String> {
+    let (verify, export) =
+        (VerifyLayer::from(rig.verifier.clone()), rig.verifier.limiter().budget("export").unwrap());
+    let own = async move |visitor: Visitor| export.charge(visitor.address()).await.map(drop);
+    let app = Router::new()
+        .route("/export", post(async || ()).route_layer(verify.for_budget("export").unwrap()))
+        .route("/own", post(own))
+        .route("/free", post(async |_: Visitor| ()))
+        .layer(verify);
+    let mut request = request_from("172.18.0.5", "POST", path);
+    if is_signed {
+        request = request.header(HEADER, rig.bff.valid(A, "POST", path));
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    warnings(|| drop(runtime.block_on(call(&app, request))))
+}
+
+#[test]
+fn a_missing_proof_is_reported_wherever_the_caller_is_charged() {
+    for (path, count) in [("/export", 1), ("/own", 1), ("/free", 0)] {
+        let logged = through_a_layer(&Rig::new(), path, false);
+        assert!(logged.len() == count, "{path}: {logged:?}");
+        assert!(logged.iter().all(|line| line.contains("carries no proof")), "{logged:?}");
+    }
+}
+
+#[test]
+fn a_good_proof_for_a_route_without_a_budget_earns_one_warning() {
+    let rig = Rig::new();
+    assert!(through_a_layer(&rig, "/export", true).is_empty());
+    let logged = through_a_layer(&rig, "/free", true);
+    assert!(
+        matches!(&logged[..], [one] if one.contains("POST /free, which no budget")),
+        "{logged:?}"
+    );
+
+    let moved = || {
+        let proof = rig.bff.valid(A, "POST", "/v2/login");
+        warnings(|| drop(rig.verify(request_from(BFF, "POST", "/v2/login").header(HEADER, proof))))
+    };
+    assert!(moved().is_empty(), "one route a minute");
+    rig.time.advance(Duration::from_secs(60));
+    assert!(through_a_layer(&rig, "/free", true).is_empty());
+    assert_eq!(moved().len(), 1);
 }

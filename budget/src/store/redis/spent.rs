@@ -180,7 +180,7 @@ fn recall(callers: &Callers<'_>, cost: u32, now: Instant) -> Option<SmallVec<[An
 /// How many attempts would pass.
 fn room(entry: &Entry, answer: Answer) -> u32 {
     let counter = Counter::new(answer.left_ms, answer.amount);
-    let standing = Standing { quota: entry.quota, counter, now: 0 };
+    let standing = Standing::new(entry.quota, counter, 0);
     if answer.blocked_ms > 0 { 0 } else { standing.remaining() }
 }
 

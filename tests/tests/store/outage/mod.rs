@@ -120,7 +120,8 @@ async fn local_carries_on_from_the_last_count_seen() {
     assert_eq!(remaining(&here, visitor).await, 3);
     assert!(here.refund(here.charge(visitor).await.unwrap()).await);
     assert_eq!(admitted(&here, visitor, 10).await, 3);
-    here.reset(visitor).await.unwrap();
+    assert!(here.peek(visitor).await.unwrap().store_was_unavailable());
+    assert_eq!(here.reset(visitor).await.unwrap_err().code(), "store_unavailable");
     assert_eq!(admitted(&here, visitor, 10).await, 8);
 }
 
@@ -148,7 +149,7 @@ async fn refuse_answers_503_and_attests_nothing() {
     }
     assert_eq!(admitted(&shadow, visitor, 10).await, 10);
     assert_eq!(remaining(&shadow, visitor).await, 0);
-    shadow.reset(visitor).await.unwrap();
+    shadow.reset(visitor).await.unwrap_err();
 
     let proof = bff.valid("203.0.113.7", "POST", "/login");
     assert_eq!(verifier.attest([&proof], "POST", "/login").await, Err(Reason::StoreUnavailable));

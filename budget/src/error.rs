@@ -1,6 +1,7 @@
 //! What can be wrong with a policy.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use harmony_support::shown_path;
@@ -8,12 +9,12 @@ use harmony_support::shown_path;
 /// A mistake in a policy. Displays where it is, its cause and its cure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PolicyError {
-    pub(super) file: Option<PathBuf>,
-    pub(super) line: Option<usize>,
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) line: Option<usize>,
     /// The keys that lead to the setting, outermost first.
-    pub(super) keys: Vec<String>,
+    pub(crate) keys: Vec<String>,
     /// Which entry, if the setting is a list.
-    pub(super) entry: Option<usize>,
+    pub(crate) entry: Option<usize>,
     problem: String,
 }
 
@@ -59,3 +60,12 @@ impl fmt::Display for PolicyError {
 }
 
 impl std::error::Error for PolicyError {}
+
+pub(crate) fn within(key: &str, value: u32, range: RangeInclusive<u32>) -> Result<(), PolicyError> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (least, most) = range.into_inner();
+    let problem = format!("{value} is out of range: write a number from {least} to {most}");
+    Err(PolicyError::at(key, problem))
+}

@@ -3,8 +3,8 @@
 use std::fmt::{self, Formatter};
 use std::time::Duration;
 
-use super::{AddressRule, BudgetRule, Policy, StoreRule, WhenDown, WhenUnknown};
 use crate::address::is_list_header;
+use crate::policy::{AddressRule, BudgetRule, Count, Policy, StoreRule, WhenDown, WhenUnknown};
 use crate::route::Pattern;
 use crate::store;
 
@@ -58,6 +58,9 @@ fn address(f: &mut Formatter<'_>, rule: &AddressRule) -> fmt::Result {
         writeln!(f, "  The TCP peer. Forwarding headers are ignored.")?;
     }
     writeln!(f, "  IPv4 counts per address, IPv6 per /{}.", rule.ipv6_prefix)?;
+    if !rule.nat64.is_empty() {
+        writeln!(f, "  Counted as the IPv4 address inside: {}.", ranges(&rule.nat64))?;
+    }
     if !rule.exempt.is_empty() {
         writeln!(f, "  Never counted: {}.", ranges(&rule.exempt))?;
     }
@@ -70,7 +73,7 @@ fn ranges(ranges: &[String]) -> String {
 }
 
 fn budget(f: &mut Formatter<'_>, name: &str, rule: &BudgetRule) -> fmt::Result {
-    writeln!(f, "\nBudget {name}\n  {}.", quota(rule, 1))?;
+    writeln!(f, "\nBudget {name}\n  {}.", quota(rule, rule.limit, rule.burst))?;
     for route in &rule.routes {
         let route = Pattern::parse(route).map_or(route.clone(), |pattern| pattern.to_string());
         writeln!(f, "  Charged for {route}")?;
@@ -81,7 +84,27 @@ fn budget(f: &mut Formatter<'_>, name: &str, rule: &BudgetRule) -> fmt::Result {
         writeln!(f, "  Charged only by the application's own code.")?;
     }
     if let Some(multiplier) = rule.account_multiplier {
-        writeln!(f, "  A verified account has its own counter: {}.", quota(rule, multiplier))?;
+        let times = |count: u32| count.saturating_mul(multiplier);
+        let quota = quota(rule, times(rule.limit), rule.burst.map(times));
+        writeln!(f, "  A verified account has its own counter: {quota}.")?;
+    } else if !rule.tiers.is_empty() {
+        writeln!(f, "  A verified account has its own counter, with those numbers or its tier's.")?;
+    }
+    for (name, tier) in &rule.tiers {
+        writeln!(f, "  Tier {name}: {}.", quota(rule, tier.limit, tier.burst.or(rule.burst)))?;
+    }
+    if rule.count == Count::Failures {
+        writeln!(
+            f,
+            "  Counts failures: an attempt that the handler reports a success is refunded."
+        )?;
+    }
+    if let Some(block) = rule.block {
+        writeln!(
+            f,
+            "  The first refusal blocks the caller for {}, unless it is an email.",
+            span(block)
+        )?;
     }
     if rule.shadow {
         writeln!(f, "  Shadow: counts and reports, but never refuses.")?;
@@ -89,10 +112,9 @@ fn budget(f: &mut Formatter<'_>, name: &str, rule: &BudgetRule) -> fmt::Result {
     writeln!(f, "  Up to {} live counters in memory.", rule.capacity)
 }
 
-fn quota(rule: &BudgetRule, multiplier: u32) -> String {
-    let multiplied = |count: u32| u64::from(count) * u64::from(multiplier);
-    let rate = format!("{} per {}", multiplied(rule.limit), span(rule.per));
-    match rule.burst.map(multiplied) {
+fn quota(rule: &BudgetRule, limit: u32, burst: Option<u32>) -> String {
+    let rate = format!("{limit} per {}", span(rule.per));
+    match burst.map(u64::from) {
         Some(burst) => format!("{rate} with a burst of {burst}, so {} pass at once", burst + 1),
         None => format!("{rate}, in a window opened by the first attempt"),
     }

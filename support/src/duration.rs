@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-pub(super) const NOT_A_DURATION: &str =
+/// The error of [`parse_duration`] for text that is no duration at all.
+pub const NOT_A_DURATION: &str =
     "this is not a duration: write a number and a unit, such as \"500ms\", \"15m\" or \"1d\"";
 
 /// Reads text such as `15m` or `1h 30m`. The error is the cause and the cure.
@@ -16,4 +17,9 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
         return Err(NOT_A_DURATION);
     }
     humantime::parse_duration(&text.trim().to_lowercase()).map_err(|_| NOT_A_DURATION)
+}
+
+/// Whole seconds, rounded up, so that waiting that long is always enough.
+pub fn seconds_up(span: Duration) -> u64 {
+    span.as_secs().saturating_add(u64::from(span.subsec_nanos() > 0))
 }

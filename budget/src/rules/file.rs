@@ -5,7 +5,9 @@ use std::path::Path;
 use harmony_support::read_text;
 use toml::de::{DeTable, DeValue};
 
-use super::{Policy, PolicyError};
+use super::Rules;
+use crate::error::PolicyError;
+use crate::policy::Policy;
 
 const MAX_BYTES: usize = 1024 * 1024;
 
@@ -38,7 +40,7 @@ impl Policy {
                 "the policy is empty, so nothing would be limited: add a [budgets.<name>] table",
             ));
         }
-        policy.check().map_err(|mut error| {
+        Rules::new(&policy).map_err(|mut error| {
             error.line = offset_of(&error, text).map(|offset| line_at(text, offset));
             error
         })?;

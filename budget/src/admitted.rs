@@ -1,0 +1,110 @@
+//! A request that was let in.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use harmony_support::Lock;
+use smallvec::SmallVec;
+
+use crate::budget::{Budget, Receipt};
+use crate::count::Standing;
+use crate::respond::Refusal;
+
+/// What the budgets said of a request: `Ok(None)` if none matched it.
+pub type Admission = Result<Option<Admitted>, Refusal>;
+
+/// A request that a budget matched and let in. Signing a proof needs one.
+///
+/// The layers put it in the request's extensions, and it is an axum extractor.
+#[derive(Clone)]
+pub struct Admitted {
+    address: Option<IpAddr>,
+    /// Each budget's id, and where the caller stands unless it is a shadow or did not count.
+    paid: SmallVec<[(u64, Option<Standing>); 1]>,
+    /// The charges of budgets that count failures. Clones share them, so each is refunded once.
+    refundable: Option<Arc<Lock<Vec<(Budget, Receipt)>>>>,
+}
+
+impl Admitted {
+    /// For a BFF with a limiter of its own. The caller vouches that `address` is the visitor's
+    /// real one, and that this request was counted against it and let in.
+    #[inline]
+    pub fn vouched_for_by_own_limiter(address: IpAddr) -> Self {
+        Self::new(Some(address.to_canonical()).filter(|address| !address.is_unspecified()))
+    }
+
+    /// The visitor's address. `None` if it is unknown and the request was let in anyway, for
+    /// its account or by `when_unknown = "allow"`; no proof is made then.
+    #[inline]
+    pub fn address(&self) -> Option<IpAddr> {
+        self.address
+    }
+
+    /// Where the visitor stands with the budget nearest exhaustion, if any counted.
+    pub fn standing(&self) -> Option<Standing> {
+        self.nearest().map(|(_, standing)| standing)
+    }
+
+    /// Reports that the attempt succeeded, so that budgets with `count = "failures"` give its
+    /// charge back. Other budgets keep theirs, and a second call does nothing.
+    pub async fn succeeded(&self) {
+        let receipts = self.refundable.as_ref().map(|receipts| mem::take(&mut *receipts.lock()));
+        for (budget, receipt) in receipts.unwrap_or_default() {
+            budget.refund(receipt).await;
+        }
+    }
+
+    /// Adds what the same request has paid in another step, such as an outer layer.
+    pub fn merge(&mut self, other: &Self) {
+        self.address = self.address.or(other.address);
+        self.paid.extend(other.paid.iter().copied());
+        match (&self.refundable, &other.refundable) {
+            (Some(ours), Some(theirs)) => {
+                // Both keep all, since either may be the one that is told of the success.
+                let moved = mem::take(&mut *ours.lock());
+                theirs.lock().extend(moved);
+                self.refundable = Some(Arc::clone(theirs));
+            }
+            (None, theirs) => self.refundable = theirs.clone(),
+            (Some(_), None) => {}
+        }
+    }
+
+    /// Whether `budget` is among those that let the request in.
+    pub fn has_paid(&self, budget: &Budget) -> bool {
+        self.paid.iter().any(|&(id, _)| id == budget.0.id)
+    }
+
+    #[inline]
+    pub(crate) fn new(address: Option<IpAddr>) -> Self {
+        Self { address, paid: SmallVec::new(), refundable: None }
+    }
+
+    #[inline]
+    pub(crate) fn note(&mut self, budget: u64, standing: Option<Standing>) {
+        self.paid.push((budget, standing));
+    }
+
+    pub(crate) fn refund_on_success(&mut self, budget: Budget, receipt: Receipt) {
+        self.refundable.get_or_insert_default().lock().push((budget, receipt));
+    }
+
+    /// The budgets that counted, by id.
+    pub(crate) fn standings(&self) -> impl Iterator<Item = (u64, Standing)> {
+        self.paid.iter().filter_map(|&(budget, standing)| Some((budget, standing?)))
+    }
+
+    /// Of two with as much left, the slower to come back; of two alike, the first.
+    pub(crate) fn nearest(&self) -> Option<(u64, Standing)> {
+        let nearness = |standing: Standing| (u32::MAX - standing.remaining(), standing.reset());
+        self.standings().reduce(|a, b| if nearness(b.1) > nearness(a.1) { b } else { a })
+    }
+}
+
+impl fmt::Debug for Admitted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut shown = f.debug_struct("Admitted");
+        shown.field("address", &self.address).field("standing", &self.standing()).finish()
+    }
+}

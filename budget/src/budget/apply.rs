@@ -1,0 +1,157 @@
+//! Applying an operation to counters: in memory, or with one call to the store. Nothing else
+//! waits, and nothing else speaks to a store.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::outcome::{Held, Outcome, Target};
+use super::state::State;
+use crate::count::{Counter, Standing};
+use crate::respond::RefusalKind;
+use crate::store::{Answer, Claim, Entry, Operation, Reply, Store, Transaction};
+
+/// One counter that is to be charged, and afterwards what became of that.
+pub(crate) struct Charge<'a> {
+    pub(crate) budget: Cow<'a, Arc<State>>,
+    pub(crate) target: Target,
+    pub(crate) outcome: Outcome,
+}
+
+/// In the order of the policy, which is therefore the order of locking.
+pub(crate) type Charges<'a> = SmallVec<[Charge<'a>; 2]>;
+
+/// What the store said of a charge.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Applied {
+    /// The outcomes are in.
+    Answered,
+    /// The outcomes are in, and they are refusals for want of the store.
+    Unavailable,
+    /// Nothing was charged: the claim was taken before.
+    Replayed,
+    /// Nothing was charged: memory is to answer.
+    Down,
+}
+
+impl<'a> Charge<'a> {
+    #[inline]
+    pub(crate) fn new(budget: &'a Arc<State>, target: Target) -> Self {
+        let outcome = Outcome::free(Standing::new(target.quota, Counter::default(), 0));
+        Self { budget: Cow::Borrowed(budget), target, outcome }
+    }
+
+    pub(crate) fn into_owned(self) -> Charge<'static> {
+        let Self { budget, target, outcome } = self;
+        Charge { budget: Cow::Owned(budget.into_owned()), target, outcome }
+    }
+
+    fn stops_the_others(&self) -> bool {
+        self.outcome.refusal.is_some() && !self.budget.rule.shadow
+    }
+}
+
+/// Charges all or none, and says which. `so_far` is whether the budgets before these admit.
+pub(crate) fn in_memory(charges: &mut [Charge<'_>], cost: u32, so_far: bool) -> bool {
+    let Some((Charge { budget, target, outcome }, rest)) = charges.split_first_mut() else {
+        return so_far;
+    };
+    let mut all = false;
+    *outcome = budget.counters.charge(target, cost, &budget.shared.clock, |fits| {
+        all = in_memory(rest, cost, so_far && (fits || budget.rule.shadow));
+        all
+    });
+    all
+}
+
+/// Takes the claim and charges all or none, in one call.
+pub(crate) async fn in_store(
+    store: &dyn Store,
+    charges: &mut [Charge<'_>],
+    cost: u32,
+    claim: Option<Claim>,
+) -> Applied {
+    // The store has no share rule of its own, so one IPv6 network could fill it.
+    for Charge { budget, target, outcome } in charges.iter_mut() {
+        if budget.counters.is_past_its_share(target.id, budget.now()) {
+            outcome.refusal = Some(RefusalKind::OverCapacity);
+        }
+    }
+    if charges.iter().any(Charge::stops_the_others) {
+        return Applied::Answered;
+    }
+    let is_asked = |charge: &Charge<'_>| charge.outcome.refusal.is_none();
+    let asked = charges.iter().filter(|charge| is_asked(charge));
+    let entries = asked.map(|charge| entry(&charge.budget, &charge.target)).collect();
+    match store.send(Transaction { claim, operation: Operation::Charge { cost }, entries }).await {
+        Reply::Answered(answers) => {
+            for (charge, answer) in charges.iter_mut().filter(|it| is_asked(it)).zip(answers) {
+                charge.outcome = Outcome {
+                    standing: follow(&charge.budget, &charge.target, answer, false),
+                    held: if answer.done {
+                        Held::InStore { ends: answer.ends }
+                    } else {
+                        Held::Nowhere
+                    },
+                    refusal: (!answer.done).then_some(RefusalKind::RateLimited),
+                };
+            }
+            if charges.iter().any(Charge::stops_the_others) {
+                charges.iter_mut().for_each(|charge| charge.outcome.held = Held::Nowhere);
+            }
+            Applied::Answered
+        }
+        Reply::Replayed => Applied::Replayed,
+        Reply::Down => Applied::Down,
+        Reply::Unavailable if charges.iter().all(|charge| charge.budget.rule.shadow) => {
+            in_memory(charges, cost, true);
+            Applied::Unavailable
+        }
+        Reply::Unavailable => {
+            for charge in charges {
+                charge.outcome.refusal = Some(RefusalKind::StoreUnavailable);
+            }
+            Applied::Unavailable
+        }
+    }
+}
+
+/// [`in_store`] without a claim, and [`in_memory`] if the store is down.
+pub(crate) async fn anywhere(store: &dyn Store, charges: &mut [Charge<'_>], cost: u32) {
+    if in_store(store, charges, cost, None).await == Applied::Down {
+        in_memory(charges, cost, true);
+    }
+}
+
+/// Peeks, refunds or resets in the store. Gives whether it was done and how the counter then
+/// stands, or else the reply that came in place of an answer.
+pub(super) async fn operate(
+    store: &dyn Store,
+    budget: &State,
+    target: &Target,
+    operation: Operation,
+) -> Result<(bool, Standing), Reply> {
+    let entries = [entry(budget, target)].into_iter().collect();
+    match store.send(Transaction { claim: None, operation, entries }).await {
+        Reply::Answered(answers) if answers.len() == 1 => {
+            let gives_back = operation != Operation::Peek;
+            Ok((answers[0].done, follow(budget, target, answers[0], gives_back)))
+        }
+        reply => Err(reply),
+    }
+}
+
+fn entry(budget: &State, target: &Target) -> Entry {
+    let Target { id, quota, block_ms, .. } = *target;
+    Entry { budget: Arc::clone(&budget.rule.name), id, quota, block_ms, shadow: budget.rule.shadow }
+}
+
+fn follow(budget: &State, target: &Target, answer: Answer, may_lower: bool) -> Standing {
+    let now = budget.now();
+    let mut standing =
+        Standing::new(target.quota, Counter::new(now + answer.left_ms, answer.amount), now);
+    standing.blocked_until = now + answer.blocked_ms;
+    budget.counters.follow(target, &standing, may_lower);
+    standing
+}

@@ -1,0 +1,76 @@
+//! What is asked of one counter, and what comes of it.
+
+use std::fmt;
+
+use crate::count::{Quota, Standing};
+use crate::respond::RefusalKind;
+use crate::subject::CounterId;
+
+/// One counter, with the numbers that hold for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    pub(crate) id: CounterId,
+    pub(crate) quota: Quota,
+    /// 0 if it is never blocked.
+    pub(crate) block_ms: u64,
+    /// Whether it is a bucket that may have been charged on another tier.
+    pub(crate) rate_varies: bool,
+}
+
+/// What became of a charge at one counter.
+#[derive(Clone, Copy)]
+pub(crate) struct Outcome {
+    pub(crate) standing: Standing,
+    pub(crate) held: Held,
+    pub(crate) refusal: Option<RefusalKind>,
+}
+
+/// Where a charge was counted.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Held {
+    Nowhere,
+    InMemory,
+    /// With the counter's end by the store's clock, which identifies the window.
+    InStore {
+        ends: u64,
+    },
+}
+
+impl Outcome {
+    /// Neither counted nor refused.
+    #[inline]
+    pub(crate) fn free(standing: Standing) -> Self {
+        Self { standing, held: Held::Nowhere, refusal: None }
+    }
+
+    #[inline]
+    pub(crate) fn refused(kind: RefusalKind, standing: Standing) -> Self {
+        Self { standing, held: Held::Nowhere, refusal: Some(kind) }
+    }
+}
+
+/// Proof of a charge, good for one [`Budget::refund`](crate::Budget::refund). Drop it to let the
+/// charge stand.
+///
+/// Returned from an axum handler beside a response, it adds the `RateLimit` fields of an address,
+/// account, API key or tenant.
+pub struct Receipt {
+    pub(crate) budget: u64,
+    pub(crate) id: CounterId,
+    pub(crate) cost: u32,
+    pub(crate) held: Held,
+    pub(crate) standing: Standing,
+}
+
+impl Receipt {
+    /// Where the subject stood just after the charge.
+    pub fn standing(&self) -> Standing {
+        self.standing
+    }
+}
+
+impl fmt::Debug for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receipt").field("cost", &self.cost).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,89 @@
+//! What the layers write in a response.
+
+use http::header::{ACCEPT_LANGUAGE, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+
+use super::body::ResponseBody;
+use crate::admitted::Admitted;
+use crate::limiter::Limiter;
+use crate::respond::{Refusal, RefusalKind};
+
+/// Marks a response that a handler made from a refusal, knowing neither the visitor's language
+/// nor the limiter's settings. It holds the headers that were written then.
+#[derive(Clone)]
+pub(crate) struct Provisional(pub(crate) HeaderMap);
+
+/// The answer to a refused request with these headers.
+pub(super) fn refuse<B>(
+    limiter: &Limiter,
+    refusal: Refusal,
+    request: &HeaderMap,
+) -> Response<ResponseBody<B>> {
+    let kind = request.get(CONTENT_TYPE);
+    let mut response = match kind.filter(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+        Some(kind) => for_grpc(&refusal, kind),
+        None => limiter.respond(&refusal, request.get(ACCEPT_LANGUAGE)),
+    };
+    response.extensions_mut().insert(refusal);
+    response.map(ResponseBody::refusal)
+}
+
+/// The inner service's response, with the `RateLimit` fields unless it is itself a refusal.
+#[inline]
+pub(super) fn finish<B>(
+    limiter: &Limiter,
+    mut response: Response<B>,
+    admitted: Option<&Admitted>,
+    accept_language: Option<&HeaderValue>,
+) -> Response<ResponseBody<B>> {
+    if let Some(refusal) = response.extensions().get::<Refusal>().cloned() {
+        if let Some(provisional) = response.extensions_mut().remove() {
+            let anew = limiter.respond(&refusal, accept_language);
+            return render_again(response, anew, &refusal, &provisional);
+        }
+    } else if let Some(admitted) = admitted
+        && response.status() != StatusCode::TOO_MANY_REQUESTS
+    {
+        limiter.add_rate_limit_fields(admitted, response.headers_mut());
+    }
+    response.map(ResponseBody::inner)
+}
+
+/// Headers that the handler added or changed stay, and so does a status that it chose.
+fn render_again<B>(
+    response: Response<B>,
+    anew: Response<String>,
+    refusal: &Refusal,
+    Provisional(written): &Provisional,
+) -> Response<ResponseBody<B>> {
+    let ((mut head, _), (new, body)) = (response.into_parts(), anew.into_parts());
+    if head.status == refusal.status() {
+        head.status = new.status;
+    }
+    let unchanged = written.iter().filter(|&(name, value)| head.headers.get(name) == Some(value));
+    let unchanged: Vec<_> = unchanged.map(|(name, _)| name).collect();
+    for name in unchanged.into_iter().chain(&[CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE]) {
+        head.headers.remove(name);
+    }
+    let handlers = std::mem::replace(&mut head.headers, new.headers);
+    head.headers.extend(handlers);
+    head.extensions.extend(new.extensions);
+    Response::from_parts(head, ResponseBody::refusal(body))
+}
+
+/// gRPC clients read any HTTP 429 as `UNAVAILABLE`, so the status goes in gRPC's own fields.
+fn for_grpc(refusal: &Refusal, content_type: &HeaderValue) -> Response<String> {
+    const RESOURCE_EXHAUSTED: u16 = 8;
+    const UNAVAILABLE: u16 = 14;
+    let is_spent = refusal.kind() == RefusalKind::RateLimited;
+    let mut response = Response::<String>::default();
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, content_type.clone());
+    headers.insert("grpc-status", if is_spent { RESOURCE_EXHAUSTED } else { UNAVAILABLE }.into());
+    headers.insert("grpc-message", HeaderValue::from_static(refusal.code()));
+    if let Some(wait) = refusal.retry_after() {
+        headers.insert(RETRY_AFTER, wait.as_secs().into());
+        headers.insert("grpc-retry-pushback-ms", (wait.as_secs() * 1000).into());
+    }
+    response
+}

@@ -1,0 +1,288 @@
+//! A request's way through a limiter: plan which counters pay, apply that, and settle.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use crate::admitted::{Admission, Admitted};
+use crate::budget::apply::{self, Applied, Charge, Charges};
+use crate::budget::{Budget, State, Target};
+use crate::eventually::Eventually;
+use crate::limiter::Limiter;
+use crate::policy::WhenUnknown;
+use crate::request::RequestHead;
+use crate::respond::{Refusal, RefusalKind};
+use crate::route::Matches;
+use crate::store::Claim;
+use crate::subject::{Account, CounterId, Kind, Subject};
+
+impl Limiter {
+    /// Charges a request to every budget that it matches, or to none if one refuses.
+    pub async fn admit<'a>(&self, request: impl Into<RequestHead<'a>>) -> Admission {
+        let request = request.into();
+        self.plan(&request).admit(&request).get().await
+    }
+
+    /// The budgets that `request` pays by its route. Nothing is charged yet.
+    #[inline]
+    pub fn plan<'a>(&'a self, request: &RequestHead<'a>) -> Plan<'a> {
+        Plan::new(self, request).and(request.method, request.target)
+    }
+
+    /// A plan of this one budget, whatever the route. It is empty for another limiter's budget.
+    pub fn plan_for<'a>(&'a self, budget: &Budget, request: &RequestHead<'a>) -> Plan<'a> {
+        let mut plan = Plan::new(self, request);
+        let place = self.0.budgets.get_full(budget.name()).filter(|it| it.2.0.id == budget.0.id);
+        plan.budgets.extend(place.map(|(place, ..)| place as u16));
+        plan
+    }
+}
+
+/// The budgets that one request is to pay. This is what an adapter for a server works with.
+///
+/// ```
+/// use std::time::Duration;
+/// use harmony_budget::{BudgetRule, Limiter, Payer, Policy, RequestHead};
+///
+/// let once = BudgetRule::new(1, Duration::from_secs(60)).routes(["POST /login"]);
+/// let limiter = Limiter::new(Policy::new().budget("login", once))?;
+///
+/// // The framework has rewritten the path, and has found the visitor's address itself.
+/// let plan = limiter.plan(&RequestHead::new("POST", "/connexion")).and("POST", "/login");
+/// let visitor = Payer::Visitor("203.0.113.7".parse()?);
+/// assert!(plan.apply_local(visitor).is_ok());
+/// assert_eq!(plan.apply_local(visitor).unwrap_err().budget(), "login");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Plan<'a> {
+    limiter: Cow<'a, Limiter>,
+    budgets: Matches,
+    account: Option<Cow<'a, Account>>,
+}
+
+/// Whose counters pay for a request, in budgets that do not count its account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Payer {
+    /// A visitor, whom `address.exempt` may cover.
+    Visitor(IpAddr),
+    /// A BFF or a proxy that stands for everyone behind it, and so is never exempt.
+    Intermediary(IpAddr),
+    /// A caller whose proof is authentic but may have been used before a restart. The two
+    /// addresses have a counter of their own, so that neither pays for the other.
+    Unconfirmed {
+        /// Who connected.
+        caller: IpAddr,
+        /// Whom the proof names.
+        named: IpAddr,
+    },
+    /// A trusted proxy named nobody. The policy's `when_unknown` decides.
+    UnknownAddress,
+    /// The server does not say who connected, which is refused with the cure.
+    NoPeer,
+}
+
+/// What became of [`Plan::apply_once`].
+#[derive(Debug)]
+pub enum Claimed {
+    /// No replica had the token, or the request was refused without asking.
+    First(Admission),
+    /// A replica had it. Nothing was charged.
+    Again,
+    /// The store is down, and the policy says to carry on in memory. Nothing was charged.
+    Down,
+    /// The store did not answer, and budgets refuse for that.
+    Unavailable(Admission),
+}
+
+impl<'a> Plan<'a> {
+    /// A plan for `request` with no budgets yet. [`Limiter::plan`] adds those of its route.
+    #[inline]
+    pub fn new(limiter: &'a Limiter, request: &RequestHead<'a>) -> Self {
+        let account = request.account.map(Cow::Borrowed);
+        Self { limiter: Cow::Borrowed(limiter), budgets: Matches::new(), account }
+    }
+
+    /// Adds the budgets of another name for the same request, as when a framework has rewritten
+    /// its path. Each budget is still paid once.
+    #[inline]
+    pub fn and(mut self, method: &str, target: &str) -> Self {
+        self.limiter.0.rules.routes.add_matches(method, target, &mut self.budgets);
+        self
+    }
+
+    /// Keeps the budgets that `keep` says yes to, such as those not yet
+    /// [paid](Admitted::has_paid).
+    pub fn retain(&mut self, mut keep: impl FnMut(&Budget) -> bool) {
+        self.budgets.retain(|&mut place| keep(&self.limiter.0.budgets[usize::from(place)]));
+    }
+
+    /// Its budgets, in the order of the policy.
+    pub fn budgets(&self) -> impl Iterator<Item = &Budget> {
+        self.budgets.iter().map(|&place| &self.limiter.0.budgets[usize::from(place)])
+    }
+
+    /// Whether no budget applies.
+    pub fn is_empty(&self) -> bool {
+        self.budgets.is_empty()
+    }
+
+    /// A plan that can outlive the request, to apply after a wait.
+    pub fn into_owned(self) -> Plan<'static> {
+        let account = self.account.map(|account| Cow::Owned(account.into_owned()));
+        Plan { limiter: Cow::Owned(self.limiter.into_owned()), budgets: self.budgets, account }
+    }
+
+    /// Applies the plan to the caller that the policy's `[address]` table finds in `request`.
+    pub fn admit(&self, request: &RequestHead<'_>) -> Eventually<Admission> {
+        if self.is_empty() {
+            return Eventually::Ready(Ok(None));
+        }
+        let address = request.peer.map(|peer| self.limiter.address(peer, request.headers));
+        self.apply(address.map_or(Payer::NoPeer, Payer::from))
+    }
+
+    /// Charges `payer` to all the budgets, or to none if one refuses.
+    #[inline]
+    pub fn apply(&self, payer: Payer) -> Eventually<Admission> {
+        let Some(store) = self.limiter.0.shared.store.as_ref().filter(|_| !self.is_empty()) else {
+            return Eventually::Ready(self.apply_local(payer));
+        };
+        let (store, mut charges) = (store.clone(), Charges::new());
+        match self.choose_counters(payer, &mut charges) {
+            Ok(admitted) if !charges.is_empty() => {
+                let mut charges: Charges = charges.into_iter().map(Charge::into_owned).collect();
+                Eventually::pending(async move {
+                    apply::anywhere(&*store, &mut charges, 1).await;
+                    settle(admitted, &charges)
+                })
+            }
+            decided => Eventually::Ready(decided),
+        }
+    }
+
+    /// [`Plan::apply`] in this process's memory alone.
+    pub fn apply_local(&self, payer: Payer) -> Admission {
+        let mut charges = Charges::new();
+        let admitted = self.choose_counters(payer, &mut charges)?;
+        apply::in_memory(&mut charges, 1, true);
+        settle(admitted, &charges)
+    }
+
+    /// [`Plan::apply`], provided that no replica has used `token` within `lifetime`. The store
+    /// does both in one round trip. `None` if the policy has no store.
+    #[inline]
+    pub fn apply_once(
+        &self,
+        payer: Payer,
+        token: [u8; 12],
+        lifetime: Duration,
+    ) -> Option<impl Future<Output = Claimed> + Send + use<>> {
+        let (store, mut charges) = (self.limiter.0.shared.store.clone()?, Charges::new());
+        let admitted = self.choose_counters(payer, &mut charges);
+        let mut charges: Charges = charges.into_iter().map(Charge::into_owned).collect();
+        Some(Box::pin(async move {
+            let admitted = match admitted {
+                Ok(admitted) => admitted,
+                Err(refusal) => return Claimed::First(Err(refusal)),
+            };
+            match apply::in_store(&*store, &mut charges, 1, Some(Claim { token, lifetime })).await {
+                Applied::Answered => Claimed::First(settle(admitted, &charges)),
+                Applied::Unavailable => Claimed::Unavailable(settle(admitted, &charges)),
+                Applied::Replayed => Claimed::Again,
+                Applied::Down => Claimed::Down,
+            }
+        }))
+    }
+
+    /// Fills `charges`, and gives the admission as it stands before they are settled.
+    #[inline]
+    fn choose_counters<'p>(&'p self, payer: Payer, charges: &mut Charges<'p>) -> Admission {
+        if self.is_empty() {
+            return Ok(None);
+        }
+        let mut admitted = Admitted::new(payer.address());
+        for Budget(budget) in self.budgets() {
+            match self.counter_of(budget, payer)? {
+                Some(target) => charges.push(Charge::new(budget, target)),
+                None => admitted.note(budget.id, None),
+            }
+        }
+        Ok(Some(admitted))
+    }
+
+    /// `None` if the policy lets the request pass uncounted.
+    #[inline]
+    fn counter_of(&self, budget: &State, payer: Payer) -> Result<Option<Target>, Refusal> {
+        let (rule, limiter) = (&budget.rule, &self.limiter.0);
+        let account = self.account.as_deref().filter(|_| rule.account_quota.is_some());
+        Ok(match (payer, account) {
+            (Payer::NoPeer, _) => {
+                limiter.warnings.no_peer();
+                budget.refuse(RefusalKind::AddressUnknown).map_err(Refusal::for_want_of_a_peer)?;
+                None
+            }
+            (Payer::Visitor(address), _) if rule.grouping.is_exempt(address) => None,
+            (_, Some(account)) => Some(budget.target(Subject::Verified(account))),
+            (Payer::Visitor(address) | Payer::Intermediary(address), None) => {
+                Some(budget.target(Subject::Address(address)))
+            }
+            (Payer::Unconfirmed { caller, named }, None) => {
+                let pair =
+                    format!("{} {}", rule.grouping.group(caller), rule.grouping.group(named));
+                Some(budget.target_at(CounterId::of(Kind::Pair, &pair), rule.quota))
+            }
+            // Never one counter for everyone behind the proxy: that is the lock-out again.
+            (Payer::UnknownAddress, None) => {
+                limiter.warnings.unknown_address(limiter.rules.when_unknown);
+                if limiter.rules.when_unknown == WhenUnknown::Refuse {
+                    budget.refuse(RefusalKind::AddressUnknown)?;
+                }
+                None
+            }
+        })
+    }
+}
+
+/// Reports each charge, and makes the admission or else the refusal with the longest wait.
+#[inline]
+fn settle(admitted: Option<Admitted>, charges: &[Charge<'_>]) -> Admission {
+    let Some(mut admitted) = admitted else { return Ok(None) };
+    let mut longest: Option<Refusal> = None;
+    for Charge { budget, target, outcome } in charges {
+        match budget.settle(target.id, 1, *outcome) {
+            Ok(receipt) => {
+                admitted.note(budget.id, (!budget.rule.shadow).then_some(receipt.standing));
+                if budget.rule.counts_failures {
+                    admitted.refund_on_success(Budget(budget.as_ref().clone()), receipt);
+                }
+            }
+            Err(refusal) => {
+                if longest.as_ref().is_none_or(|it| refusal.retry_after() > it.retry_after()) {
+                    longest = Some(refusal);
+                }
+            }
+        }
+    }
+    longest.map_or(Ok(Some(admitted)), Err)
+}
+
+impl Payer {
+    fn address(self) -> Option<IpAddr> {
+        match self {
+            Self::Visitor(address)
+            | Self::Intermediary(address)
+            | Self::Unconfirmed { caller: address, .. } => Some(address.to_canonical()),
+            Self::UnknownAddress | Self::NoPeer => None,
+        }
+    }
+}
+
+/// The visitor at an address that may be unknown.
+impl From<Option<IpAddr>> for Payer {
+    fn from(address: Option<IpAddr>) -> Self {
+        address.map_or(Self::UnknownAddress, Self::Visitor)
+    }
+}

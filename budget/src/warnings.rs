@@ -1,0 +1,33 @@
+//! Mistakes in a server's set-up, each reported once.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::policy::WhenUnknown;
+use crate::respond::Refusal;
+
+#[derive(Default)]
+pub(crate) struct Warnings {
+    no_peer: AtomicBool,
+    unknown_address: AtomicBool,
+}
+
+impl Warnings {
+    pub(crate) fn no_peer(&self) {
+        if !self.no_peer.swap(true, Relaxed) {
+            tracing::error!("{}", Refusal::NO_PEER);
+        }
+    }
+
+    pub(crate) fn unknown_address(&self, choice: WhenUnknown) {
+        let effect = match choice {
+            WhenUnknown::Allow => "are not limited by address",
+            WhenUnknown::Refuse => "get 503",
+        };
+        if !self.unknown_address.swap(true, Relaxed) {
+            tracing::warn!(
+                "a caller's address is unknown, and such requests {effect}: check that the proxy \
+                 sends the header that the policy names, and that `hops` counts your proxies"
+            );
+        }
+    }
+}
