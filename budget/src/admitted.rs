@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::budget::{Budget, Receipt};
 use crate::count::Standing;
+use crate::device::DeviceCookie;
 use crate::respond::Refusal;
 
 /// What the budgets said of a request: `Ok(None)` if none matched it.
@@ -24,6 +25,7 @@ pub struct Admitted {
     paid: SmallVec<[(u64, Option<Standing>); 1]>,
     /// The charges of budgets that count failures. Clones share them, so each is refunded once.
     refundable: Option<Arc<Lock<Vec<(Budget, Receipt)>>>>,
+    device: DeviceCookie,
 }
 
 impl Admitted {
@@ -46,6 +48,17 @@ impl Admitted {
         self.nearest().map(|(_, standing)| standing)
     }
 
+    /// The device tokens that the visitor's browser sent to this BFF, to pass on to the backend.
+    pub fn device(&self) -> &DeviceCookie {
+        &self.device
+    }
+
+    /// Sets those tokens, for an admission that was not made from the request's headers.
+    #[must_use]
+    pub fn with_device(self, device: DeviceCookie) -> Self {
+        Self { device, ..self }
+    }
+
     /// Reports that the attempt succeeded, so that budgets with `count = "failures"` give its
     /// charge back. Other budgets keep theirs, and a second call does nothing.
     pub async fn succeeded(&self) {
@@ -61,7 +74,6 @@ impl Admitted {
         self.paid.extend(other.paid.iter().copied());
         match (&self.refundable, &other.refundable) {
             (Some(ours), Some(theirs)) => {
-                // Both keep all, since either may be the one that is told of the success.
                 let moved = mem::take(&mut *ours.lock());
                 theirs.lock().extend(moved);
                 self.refundable = Some(Arc::clone(theirs));
@@ -78,7 +90,7 @@ impl Admitted {
 
     #[inline]
     pub(crate) fn new(address: Option<IpAddr>) -> Self {
-        Self { address, paid: SmallVec::new(), refundable: None }
+        Self { address, paid: SmallVec::new(), refundable: None, device: DeviceCookie::default() }
     }
 
     #[inline]

@@ -1,12 +1,17 @@
 //! Extractors and responses for axum.
 
+use std::convert::Infallible;
+
 use axum::extract::FromRequestParts;
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, IntoResponseParts, Response, ResponseParts};
 use http::StatusCode;
 use http::request::Parts;
 
 use crate::admitted::Admitted;
+use crate::budget::Receipt;
+use crate::device::DeviceCookie;
 use crate::layer::response::Provisional;
+use crate::login::LoginRequest;
 use crate::respond::{Refusal, Responder};
 
 /// Without one the program is at fault, so the answer is 500 with the cure.
@@ -19,6 +24,32 @@ impl<S: Sync> FromRequestParts<S> for Admitted {
             "no budget admitted this request: add AdmitLayer or VerifyLayer after the routes, and \
              list this route in a budget of the policy",
         ))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for LoginRequest {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self::from(&*request))
+    }
+}
+
+impl IntoResponseParts for DeviceCookie {
+    type Error = Infallible;
+
+    fn into_response_parts(self, mut response: ResponseParts) -> Result<ResponseParts, Infallible> {
+        self.add_to_response(response.headers_mut());
+        Ok(response)
+    }
+}
+
+impl IntoResponseParts for Receipt {
+    type Error = Infallible;
+
+    fn into_response_parts(self, mut response: ResponseParts) -> Result<ResponseParts, Infallible> {
+        self.add_rate_limit_fields(response.headers_mut());
+        Ok(response)
     }
 }
 

@@ -35,12 +35,14 @@ mod admitted;
 mod axum;
 mod budget;
 mod count;
+mod device;
 mod email;
 mod error;
 mod eventually;
 #[cfg(feature = "tower")]
 mod layer;
 mod limiter;
+mod login;
 mod plan;
 mod policy;
 mod request;
@@ -57,12 +59,14 @@ pub use address::{Peer, parse_address};
 pub use admitted::{Admission, Admitted};
 pub use budget::{Budget, LocalBudget, Receipt};
 pub use count::Standing;
+pub use device::DeviceCookie;
 pub use error::PolicyError;
 pub use eventually::Eventually;
-pub use harmony_proof::Clock;
+pub use harmony_proof::{Clock, Keys, Login};
 #[cfg(feature = "tower")]
 pub use layer::{Admit, AdmitLayer, AdmitService, ResponseBody, ResponseFuture};
 pub use limiter::{Limiter, LimiterBuilder};
+pub use login::{LoginAttempt, LoginBudget, LoginRequest};
 pub use plan::{Claimed, Payer, Plan};
 pub use policy::{
     AddressRule, BudgetRule, Policy, STORE_URL_VARIABLE, StoreRule, WhenDown, WhenUnknown,

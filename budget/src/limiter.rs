@@ -170,7 +170,8 @@ impl LimiterBuilder {
 
     pub(crate) fn start(self, rules: Rules, store: Option<Arc<dyn Store>>) -> Limiter {
         let Self { clock, responder, .. } = self;
-        let shared = Arc::new(Shared { clock, store, watch: Watch::new() });
+        let shared =
+            Arc::new(Shared { clock, store, fields: responder.fields, watch: Watch::new() });
         let budgets = rules.budgets.iter().map(|rule| {
             (Arc::clone(&rule.name), Budget(State::new(Arc::clone(rule), Arc::clone(&shared))))
         });

@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::admitted::{Admission, Admitted};
 use crate::budget::apply::{self, Applied, Charge, Charges};
 use crate::budget::{Budget, State, Target};
+use crate::device::DeviceCookie;
 use crate::eventually::Eventually;
 use crate::limiter::Limiter;
 use crate::policy::WhenUnknown;
@@ -141,7 +142,9 @@ impl<'a> Plan<'a> {
             return Eventually::Ready(Ok(None));
         }
         let address = request.peer.map(|peer| self.limiter.address(peer, request.headers));
-        self.apply(address.map_or(Payer::NoPeer, Payer::from))
+        let device = DeviceCookie::in_request(request.headers);
+        let admission = self.apply(address.map_or(Payer::NoPeer, Payer::from));
+        admission.map(|admission| Ok(admission?.map(|admitted| admitted.with_device(device))))
     }
 
     /// Charges `payer` to all the budgets, or to none if one refuses.

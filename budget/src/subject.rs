@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use harmony_proof::Login;
 use sha2::{Digest, Sha256};
 
 use crate::address::{Group, Grouping};
@@ -143,6 +144,11 @@ impl CounterId {
         let hash = Sha256::new().chain_update(kind.name()).chain_update(":").chain_update(text);
         let hash = hash.finalize();
         Self::Digest(kind, std::array::from_fn(|index| hash[index]))
+    }
+
+    /// Not folded, or a look-alike's owner could spend this counter with a token of their own.
+    pub(crate) fn known(login: Login<'_>) -> Self {
+        Self::of(Kind::KnownEmail, &login.exact_email())
     }
 
     /// A stranger can spend an email's budget, and a block would lengthen that lock-out.

@@ -55,9 +55,15 @@ fn on_files(command: &str, contents: &[&str]) -> Ran {
 fn the_demo_shows_the_lock_out_and_the_cure() {
     let ran = words("not even a key", "demo");
     assert_eq!((ran.code, ran.err.as_str()), (0, ""), "{}", ran.out);
-    for shown in
-        ["429", "198.51.100.23, attested", "bad_signature", "replayed", "expired", "wrong_route"]
-    {
+    for shown in [
+        "429",
+        "198.51.100.23, attested",
+        "bad_signature",
+        "replayed",
+        "expired",
+        "wrong_route",
+        "in the same browser",
+    ] {
         assert!(ran.out.contains(shown), "{}", ran.out);
     }
 }

@@ -43,4 +43,19 @@ async fn the_bff_and_the_backend_keep_visitors_apart() {
     }
     assert_eq!(login("198.51.100.23").await, 401);
     assert!(backend.output().contains("Attested { address: 198.51.100.23 }"));
+
+    let as_ada = async |visitor: &str, password: &str, cookie: &str| {
+        let request = client().post(format!("http://127.0.0.1:{bff_port}/login"));
+        let request = request.header("cf-connecting-ip", visitor).header("cookie", cookie);
+        let form = serde_json::json!({ "email": "ada@example.org", "password": password });
+        request.json(&form).send().await.unwrap()
+    };
+    let welcome = as_ada("192.0.2.1", "correct horse", "").await;
+    let cookie = welcome.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    for _ in 0..7 {
+        assert_eq!(as_ada("192.0.2.2", "guess", "").await.status(), 401);
+    }
+    assert_eq!(as_ada("192.0.2.1", "correct horse", "").await.status(), 429);
+    assert_eq!(as_ada("192.0.2.1", "correct horse", cookie).await.status(), 200);
+    assert!(!backend.output().contains(&cookie[cookie.len() - 64..]));
 }

@@ -20,6 +20,7 @@
 
 mod check;
 mod clock;
+mod device;
 mod keys;
 mod reason;
 mod sign;
@@ -29,6 +30,7 @@ pub use check::{MAX_AGE_MS, MAX_LEAD_MS, Proof, Received, check};
 #[cfg(feature = "testing")]
 pub use clock::ManualClock;
 pub use clock::{Clock, Timestamp};
+pub use device::{DeviceToken, Login};
 pub use keys::{KEY_FILE_VARIABLE, KEY_VARIABLE, Key, KeyError, KeyId, Keys};
 pub use reason::Reason;
 pub use sign::{Claim, SignError, sign};

@@ -105,6 +105,10 @@ impl Backend {
         remove_unforwarded(request.headers_mut());
         request.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length)));
 
+        if let Some(visitor) = visitor.filter(|_| self.destination.is_origin_of(request.url())) {
+            visitor.device().add_to_request(request.headers_mut());
+        }
+
         let method = request.method().clone();
         let url = request.url_mut();
         let proof = self.signer.attest(&self.destination, method.as_str(), url, visitor);

@@ -100,7 +100,7 @@ impl Destination {
         self.base.scheme() == "https"
     }
 
-    fn is_origin_of(&self, url: &Url) -> bool {
+    pub(crate) fn is_origin_of(&self, url: &Url) -> bool {
         fn origin(url: &Url) -> (&str, Option<&str>, Option<u16>) {
             (url.scheme(), url.host_str(), url.port_or_known_default())
         }

@@ -47,6 +47,6 @@ mod signer;
 pub use backend::{Backend, Call, SendError};
 pub use destination::{Destination, DestinationError};
 pub use harmony_budget::*;
-pub use harmony_proof::{HEADER, KeyError, KeyId, Keys};
+pub use harmony_proof::{HEADER, KeyError, KeyId};
 pub use headers::unforwarded_headers;
 pub use signer::Signer;

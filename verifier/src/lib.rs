@@ -47,7 +47,7 @@ mod verifier;
 mod visitor;
 
 pub use harmony_budget::*;
-pub use harmony_proof::{Field, HEADER, KeyError, KeyId, Keys, Reason, Timestamp};
+pub use harmony_proof::{Field, HEADER, KeyError, KeyId, Reason, Timestamp};
 #[cfg(feature = "tower")]
 pub use layer::VerifyLayer;
 pub use request::Verdict;

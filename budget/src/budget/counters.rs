@@ -52,7 +52,7 @@ impl Counters {
     ) -> Outcome {
         let now = clock.coarse_ms();
         let mut entry = self.counter(target.id);
-        let mut standing = self.read(&mut entry, target, now);
+        let mut standing = self.read(&entry, target, now);
         let charged = standing.charge(cost).or_else(|| {
             // The coarse clock trails, and someone who waited as told must not be refused for that.
             standing.now = clock.monotonic_ms();
@@ -61,6 +61,9 @@ impl Counters {
         let Some(charged) = charged else {
             if target.block_ms > 0 && !standing.is_blocked() {
                 standing.blocked_until = self.block(target.id, standing.now + target.block_ms, now);
+            }
+            if target.rate_varies {
+                self.write_with_rate(&mut entry, target, standing.counter, standing.now);
             }
             commit(false);
             return Outcome::refused(RefusalKind::RateLimited, standing);
@@ -73,18 +76,18 @@ impl Counters {
         if held == Held::InMemory {
             standing.counter = charged;
         }
-        self.write(&mut entry, target, standing.counter, now);
+        self.write(&mut entry, target, standing.counter, standing.now);
         Outcome { standing, held, refusal: None }
     }
 
     pub(super) fn peek(&self, target: &Target, now: u64) -> Standing {
-        self.read(&mut self.counter(target.id), target, now)
+        self.read(&self.counter(target.id), target, now)
     }
 
     /// Undoes a charge that left the counter ending at `ends`, and says whether it did.
     pub(super) fn refund(&self, target: &Target, cost: u32, ends: u64, now: u64) -> bool {
         let mut entry = self.counter(target.id);
-        let counter = self.read(&mut entry, target, now).counter;
+        let counter = self.read(&entry, target, now).counter;
         let refunded = target.quota.refund(counter, now, cost, ends);
         refunded.inspect(|&counter| self.write(&mut entry, target, counter, now)).is_some()
     }
@@ -101,7 +104,7 @@ impl Counters {
     /// alone. If the table is full, the store's answer stands all the same.
     pub(super) fn follow(&self, target: &Target, theirs: &Standing, may_lower: bool) {
         let (mut entry, now) = (self.counter(target.id), theirs.now);
-        let ours = self.read(&mut entry, target, now).counter;
+        let ours = self.read(&entry, target, now).counter;
         let is_higher = target.quota.level(theirs.counter, now) >= target.quota.level(ours, now);
         if (may_lower || is_higher) && (!theirs.counter.is_live(now) || entry.reserve(now).is_ok())
         {
@@ -132,11 +135,11 @@ impl Counters {
     }
 
     #[inline(always)]
-    fn read(&self, entry: &mut Entry<'_>, target: &Target, now: u64) -> Standing {
-        if target.rate_varies {
-            self.keep_count_across_tiers(entry, target, now);
-        }
+    fn read(&self, entry: &Entry<'_>, target: &Target, now: u64) -> Standing {
         let mut standing = Standing::new(target.quota, entry.get(), now);
+        if target.rate_varies {
+            standing.counter = self.at_this_rate(entry.get(), target, now);
+        }
         if target.block_ms > 0 {
             standing.blocked_until = self.blocked_until(target.id);
         }
@@ -145,23 +148,27 @@ impl Counters {
 
     #[inline(always)]
     fn write(&self, entry: &mut Entry<'_>, target: &Target, counter: Counter, now: u64) {
-        entry.set(counter);
-        if target.rate_varies {
-            self.note_rate(target, counter.ends(), now);
+        match target.rate_varies {
+            true => self.write_with_rate(entry, target, counter, now),
+            false => entry.set(counter),
         }
     }
 
     /// A bucket's level is kept as the time that it takes to drain, which depends on the rate.
-    fn keep_count_across_tiers(&self, entry: &mut Entry<'_>, target: &Target, now: u64) {
+    fn at_this_rate(&self, counter: Counter, target: &Target, now: u64) -> Counter {
         let noted = self.entry(Class::Rates, target.id).get();
         let rate = noted.amount() as u32;
-        if noted.is_live(now) && rate != target.quota.rate {
-            self.write(entry, target, target.quota.convert(entry.get(), now, rate), now);
-        }
+        let is_other = noted.is_live(now) && rate != target.quota.rate;
+        if is_other { target.quota.convert(counter, now, rate) } else { counter }
     }
 
-    fn note_rate(&self, target: &Target, ends: u64, now: u64) {
-        let rate = Counter::new(ends, target.quota.rate.into());
+    /// A bucket that overflows this tier stays as it is, so that none of its count is lost.
+    fn write_with_rate(&self, entry: &mut Entry<'_>, target: &Target, counter: Counter, now: u64) {
+        if target.quota.overflows(counter, now) {
+            return entry.set(entry.get());
+        }
+        entry.set(counter);
+        let rate = Counter::new(counter.ends(), target.quota.rate.into());
         // There are no more rates than counters, so there is a slot.
         let _ = self.entry(Class::Rates, target.id).put(rate, now);
     }

@@ -37,12 +37,12 @@ impl LocalBudget<'_> {
 
     /// Gives `subject` its whole budget back, and lifts any block.
     pub fn reset<'a>(self, subject: impl Into<Subject<'a>>) {
-        self.0.counters.reset(&self.0.target(subject.into()));
+        self.0.targets(subject.into()).for_each(|target| self.0.counters.reset(&target));
     }
 
     /// Undoes a charge that was counted in memory, and says whether it did.
     pub fn refund(self, receipt: Receipt) -> bool {
-        let Receipt { budget, id, cost, held, standing } = receipt;
+        let Receipt { budget, id, cost, held, standing, .. } = receipt;
         let target = self.0.target_at(id, standing.quota);
         (budget, held) == (self.0.id, Held::InMemory)
             && self.0.counters.refund(&target, cost, standing.counter.ends(), self.0.now())

@@ -60,11 +60,7 @@ impl Budget {
         cost: u32,
     ) -> Result<Receipt, Refusal> {
         let (target, cost) = self.0.plan(subject.into(), cost);
-        match self.store() {
-            None => self.local().charge_target(&target, cost),
-            // Boxed, so that the common case moves a small future.
-            Some(store) => Box::pin(self.charge_in(store, target, cost)).await,
-        }
+        self.charge_target(target, cost).await
     }
 
     /// Where `subject` stands, without counting.
@@ -77,18 +73,30 @@ impl Budget {
         self.peek_at(&self.0.target(subject.into())).await
     }
 
-    /// Gives `subject` its whole budget back, and lifts any block.
+    /// Gives `subject` its whole budget back, and lifts any block. For an email, that includes
+    /// the counter of its known devices.
     ///
     /// # Errors
     ///
     /// `store_unavailable` if the store was not reached. Its count then stands, and only this
     /// process's memory has been reset.
     pub async fn reset<'a>(&self, subject: impl Into<Subject<'a>>) -> Result<(), Refusal> {
-        let target = self.0.target(subject.into());
-        self.0.counters.reset(&target);
+        let subject = subject.into();
+        self.local().reset(subject);
         let Some(store) = self.store() else { return Ok(()) };
-        let reset = apply::operate(store, &self.0, &target, Operation::Reset).await;
-        reset.map(drop).map_err(|_| self.store_unavailable())
+        for target in self.0.targets(subject) {
+            let reset = apply::operate(store, &self.0, &target, Operation::Reset).await;
+            reset.map_err(|_| self.store_unavailable())?;
+        }
+        Ok(())
+    }
+
+    /// Reports that the attempt behind `receipt` succeeded. A budget with `count = "failures"`
+    /// then gives the charge back, and any other keeps it.
+    pub async fn succeeded(&self, receipt: Receipt) {
+        if self.0.rule.counts_failures {
+            self.refund(receipt).await;
+        }
     }
 
     /// Undoes a charge, and says whether it did. It does not if the charge's window has closed
@@ -102,6 +110,19 @@ impl Budget {
                 matches!(apply::operate(store, &self.0, &target, refund).await, Ok((true, _)))
             }
             _ => self.local().refund(receipt),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) async fn charge_target(
+        &self,
+        target: Target,
+        cost: u32,
+    ) -> Result<Receipt, Refusal> {
+        match self.store() {
+            None => self.local().charge_target(&target, cost),
+            // Boxed, so that the common case moves a small future.
+            Some(store) => Box::pin(self.charge_in(store, target, cost)).await,
         }
     }
 

@@ -1,9 +1,12 @@
 //! What is asked of one counter, and what comes of it.
 
 use std::fmt;
+use std::sync::Arc;
+
+use http::HeaderMap;
 
 use crate::count::{Quota, Standing};
-use crate::respond::RefusalKind;
+use crate::respond::{RateLimitFields, RefusalKind};
 use crate::subject::CounterId;
 
 /// One counter, with the numbers that hold for it.
@@ -52,20 +55,31 @@ impl Outcome {
 /// Proof of a charge, good for one [`Budget::refund`](crate::Budget::refund). Drop it to let the
 /// charge stand.
 ///
-/// Returned from an axum handler beside a response, it adds the `RateLimit` fields of an address,
-/// account, API key or tenant.
+/// Returned from an axum handler beside a response, it adds its `RateLimit` fields.
 pub struct Receipt {
     pub(crate) budget: u64,
     pub(crate) id: CounterId,
     pub(crate) cost: u32,
     pub(crate) held: Held,
     pub(crate) standing: Standing,
+    pub(super) fields: RateLimitFields,
+    /// The budget's name, if the fields need it.
+    pub(super) name: Option<Arc<str>>,
 }
 
 impl Receipt {
     /// Where the subject stood just after the charge.
     pub fn standing(&self) -> Standing {
         self.standing
+    }
+
+    /// Adds the `RateLimit` fields to a response's headers, for an address, account, API key or
+    /// tenant. The counts of other subjects would tell the caller of someone else's traffic.
+    pub fn add_rate_limit_fields(&self, headers: &mut HeaderMap) {
+        if self.id.shows_counts() {
+            let name = || self.name.as_deref().unwrap_or_default();
+            self.fields.write(headers, name, &self.standing, self.standing.reset());
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use super::outcome::{Held, Outcome, Receipt, Target};
 use super::report::Report;
 use super::watch::Watch;
 use crate::count::Quota;
-use crate::respond::{Refusal, RefusalKind};
+use crate::respond::{RateLimitFields, Refusal, RefusalKind};
 use crate::rules::Rule;
 use crate::store::Store;
 use crate::subject::{CounterId, Subject};
@@ -23,6 +23,7 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 pub(crate) struct Shared {
     pub(crate) clock: Clock,
     pub(crate) store: Option<Arc<dyn Store>>,
+    pub(crate) fields: RateLimitFields,
     pub(crate) watch: Watch,
 }
 
@@ -69,6 +70,16 @@ impl State {
         Target { id, quota, block_ms, rate_varies }
     }
 
+    /// Every counter of `subject`: an email has a second, for its known devices.
+    pub(super) fn targets(&self, subject: Subject<'_>) -> impl Iterator<Item = Target> + use<> {
+        let known = match subject {
+            Subject::Email(email) => Some(CounterId::known(email.into())),
+            _ => None,
+        };
+        let known = known.map(|id| self.target_at(id, self.rule.quota));
+        [self.target(subject)].into_iter().chain(known)
+    }
+
     /// The counter that a handler's charge goes to, and the cost, which is 0 for an exempt address.
     #[inline(always)]
     pub(super) fn plan(&self, subject: Subject<'_>, cost: u32) -> (Target, u32) {
@@ -97,7 +108,9 @@ impl State {
             None if held != Held::Nowhere => self.report.admitted(),
             None => {}
         }
-        Ok(Receipt { budget: self.id, id, cost, held, standing })
+        let fields = if self.rule.shadow { RateLimitFields::Off } else { self.shared.fields };
+        let name = (fields == RateLimitFields::Draft).then(|| Arc::clone(&self.rule.name));
+        Ok(Receipt { budget: self.id, id, cost, held, standing, fields, name })
     }
 
     /// Reports a refusal, and makes it unless this is a shadow budget.

@@ -143,9 +143,16 @@ impl Quota {
         (self.depth().saturating_sub(self.level(counter, now)) / self.weight(1)) as u32
     }
 
-    /// A bucket that was leaking at another `rate`, with the same attempts in it, or else full.
+    /// A bucket that was leaking at another `rate`, with the same attempts in it. Those that do
+    /// not fit go on leaking at that rate, or a smaller plan would take weeks to drain them.
     pub(crate) fn convert(&self, counter: Counter, now: u64, rate: u32) -> Counter {
-        self.bucket(now, Self { rate, ..*self }.level(counter, now).min(self.depth()))
+        let level = Self { rate, ..*self }.level(counter, now);
+        let overflow_ms = level.saturating_sub(self.depth()).div_ceil(rate.into());
+        self.bucket(now + overflow_ms, level.min(self.depth()))
+    }
+
+    pub(crate) fn overflows(&self, counter: Counter, now: u64) -> bool {
+        self.level(counter, now) > self.depth()
     }
 
     /// How long a spent quota takes to come back whole.

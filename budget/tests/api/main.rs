@@ -2,12 +2,15 @@
 
 mod address;
 mod admit;
+mod blocks;
 mod counting;
 mod emails;
 mod layer;
+mod logins;
 mod memory;
 mod model;
 mod policy;
+mod quotas;
 mod responses;
 mod routes;
 mod warnings;

@@ -43,7 +43,7 @@ async fn after(app: &Router, count: usize, path: &str, language: &str) -> (u16, 
     call(app, request(path).header("accept-language", language)).await
 }
 
-fn counts(headers: &HeaderMap) -> String {
+pub(crate) fn counts(headers: &HeaderMap) -> String {
     let fields = headers.iter().filter(|(name, _)| name.as_str().starts_with("ratelimit"));
     let mut fields: Vec<_> =
         fields.map(|(name, value)| format!("{name}={}", value.to_str().unwrap())).collect();

@@ -7,9 +7,10 @@ use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 
 use harmony_proof::{Claim, Clock, HEADER, Keys, Nonce, Timestamp};
-use http::HeaderValue;
+use harmony_verifier::DeviceCookie;
 use http::header::RETRY_AFTER;
-use reqwest::{Client, RequestBuilder};
+use http::{HeaderMap, HeaderValue};
+use reqwest::{Client, RequestBuilder, Response};
 use tracing::subscriber::NoSubscriber;
 
 use self::servers::{CHARGED, Login, PASSWORD, Servers};
@@ -19,6 +20,9 @@ const A: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 7));
 const B: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 51, 100, 23));
 const NAMED: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 99));
 const REFUSED: &str = "refused, with Retry-After";
+
+/// A status, and who was charged.
+type Answer = (u16, String);
 
 type Fallible<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -52,6 +56,7 @@ impl<W: Write> Demo<'_, W> {
         let servers = Servers::start(&self.keys, &["POST /auth/login"]).await?;
         self.cure(&servers).await?;
         self.bad_proofs(&servers).await?;
+        self.known_device().await?;
         let verdict = if self.as_expected { "Every outcome was as expected." } else { "FAILED" };
         Ok(writeln!(self.out, "\n{verdict}")?)
     }
@@ -95,6 +100,22 @@ impl<W: Write> Demo<'_, W> {
         self.serve_b(servers).await
     }
 
+    async fn known_device(&mut self) -> Fallible {
+        let servers = Servers::start(&self.keys, &["POST /auth/login"]).await?;
+        self.heading("A guesses at B's email, and B's own browser still gets in")?;
+        let first = self.visit(&servers, B, PASSWORD).send().await?;
+        let mut cookie = HeaderMap::new();
+        DeviceCookie::in_response(first.headers()).add_to_request(&mut cookie);
+        self.print("B logs in once", [answer(&first)?].into(), 200, &format!("{B}, attested"))?;
+
+        let guesses = [(); 7].map(|()| self.visit_as(&servers, A, B, "guess"));
+        self.row("A, 7 guesses at B's email", guesses, 401, &format!("{A}, attested")).await?;
+        self.row("A, an eighth", [self.visit_as(&servers, A, B, "guess")], 429, REFUSED).await?;
+        self.row("B, in a new browser", [self.visit(&servers, B, PASSWORD)], 429, REFUSED).await?;
+        let known = self.visit(&servers, B, PASSWORD).headers(cookie);
+        self.row("B, in the same browser", [known], 200, &format!("{B}, attested")).await
+    }
+
     async fn serve_b(&mut self, servers: &Servers) -> Fallible {
         let login = self.visit(servers, B, PASSWORD);
         self.row("B, right password", [login], 200, &format!("{B}, attested")).await
@@ -102,7 +123,18 @@ impl<W: Write> Demo<'_, W> {
 
     /// A login through the BFF, as its proxy would pass it on.
     fn visit(&self, servers: &Servers, visitor: IpAddr, password: &str) -> RequestBuilder {
-        let login = Login { email: format!("{visitor}@example.org"), password: password.into() };
+        self.visit_as(servers, visitor, visitor, password)
+    }
+
+    /// The same, with the email of `owner`.
+    fn visit_as(
+        &self,
+        servers: &Servers,
+        visitor: IpAddr,
+        owner: IpAddr,
+        password: &str,
+    ) -> RequestBuilder {
+        let login = Login { email: format!("{owner}@example.org"), password: password.into() };
         let request = self.client.post(format!("http://{}/login", servers.bff));
         request.header("cf-connecting-ip", visitor.to_string()).json(&login)
     }
@@ -124,7 +156,6 @@ impl<W: Write> Demo<'_, W> {
         Ok(writeln!(self.out, "\n{title}\n  {:26} status  charged to", "request")?)
     }
 
-    /// Sends `requests` and prints each distinct answer, marking any but the expected one.
     async fn row(
         &mut self,
         label: &str,
@@ -134,15 +165,19 @@ impl<W: Write> Demo<'_, W> {
     ) -> Fallible {
         let mut answers = Vec::new();
         for request in requests {
-            let response = request.send().await?;
-            let note = match (response.headers().get(CHARGED), response.headers().get(RETRY_AFTER))
-            {
-                (Some(charged), _) => charged.to_str()?,
-                (None, Some(_)) => REFUSED,
-                (None, None) => "nobody",
-            };
-            answers.push((response.status().as_u16(), note.to_owned()));
+            answers.push(answer(&request.send().await?)?);
         }
+        self.print(label, answers, status, note)
+    }
+
+    /// Prints each distinct answer, marking any but the expected one.
+    fn print(
+        &mut self,
+        label: &str,
+        mut answers: Vec<Answer>,
+        status: u16,
+        note: &str,
+    ) -> Fallible {
         answers.dedup();
         for (got_status, got_note) in answers {
             write!(self.out, "  {label:26} {got_status:<7} {got_note}")?;
@@ -154,4 +189,13 @@ impl<W: Write> Demo<'_, W> {
         }
         Ok(())
     }
+}
+
+fn answer(response: &Response) -> Fallible<Answer> {
+    let note = match (response.headers().get(CHARGED), response.headers().get(RETRY_AFTER)) {
+        (Some(charged), _) => charged.to_str()?,
+        (None, Some(_)) => REFUSED,
+        (None, None) => "nobody",
+    };
+    Ok((response.status().as_u16(), note.into()))
 }

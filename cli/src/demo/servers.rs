@@ -8,7 +8,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use harmony_signer::{AddressRule, AdmitLayer, Admitted, Backend};
-use harmony_verifier::{Budget, Email, Keys, Limiter, Policy, Refusal, VerifyLayer, Visitor};
+use harmony_verifier::{
+    Keys, Limiter, LoginBudget, LoginRequest, Policy, Refusal, VerifyLayer, Visitor,
+};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
@@ -34,7 +36,7 @@ impl Servers {
         let limiter = Limiter::new(Policy::from_toml(include_str!("backend.toml"))?)?;
         let backend = Router::new()
             .route("/auth/login", post(check_password))
-            .with_state(limiter.budget("login-email")?)
+            .with_state(LoginBudget::new(limiter.budget("login-email")?, keys.clone()))
             .layer(VerifyLayer::new(keys.clone(), limiter));
         let backend = serve(backend).await?;
 
@@ -55,16 +57,19 @@ async fn forward(visitor: Admitted, State(backend): State<Backend>, form: Json<L
 
 async fn check_password(
     visitor: Visitor,
-    State(emails): State<Budget>,
+    request: LoginRequest,
+    State(logins): State<LoginBudget>,
     form: Json<Login>,
 ) -> Result<Response, Refusal> {
-    emails.charge(Email(&form.email)).await?;
+    let attempt = logins.charge(&form.email, request).await?;
     let charged = match visitor {
         Visitor::Attested { address } => format!("{address}, attested"),
         Visitor::Direct { address, reason } => format!("{address}, direct: {}", reason.code()),
     };
-    let status = if form.password == PASSWORD { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
-    Ok((status, [(CHARGED, charged)]).into_response())
+    Ok(match form.password == PASSWORD {
+        true => (attempt.succeeded().await, [(CHARGED, charged)], ()).into_response(),
+        false => (StatusCode::UNAUTHORIZED, [(CHARGED, charged)]).into_response(),
+    })
 }
 
 async fn serve(app: Router) -> std::io::Result<SocketAddr> {

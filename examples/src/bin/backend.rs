@@ -2,8 +2,11 @@
 
 use std::net::SocketAddr;
 
+use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
-use harmony_verifier::{Budget, Email, Keys, Limiter, Policy, Refusal, VerifyLayer, Visitor};
+use harmony_verifier::{
+    Keys, Limiter, LoginBudget, LoginRequest, Policy, Refusal, VerifyLayer, Visitor,
+};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -11,10 +14,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let setting = |name, default: &str| std::env::var(name).unwrap_or(default.into());
 
     let limiter = Limiter::new(Policy::from_file(setting("POLICY", "harmony/backend.toml"))?)?;
+    let keys = Keys::from_env()?;
     let app = Router::new()
         .route("/auth/login", post(login))
-        .with_state(limiter.budget("login-email")?)
-        .layer(VerifyLayer::new(Keys::from_env()?, limiter));
+        .with_state(LoginBudget::new(limiter.budget("login-email")?, keys.clone()))
+        .layer(VerifyLayer::new(keys, limiter));
 
     let listener = tokio::net::TcpListener::bind(setting("LISTEN", "127.0.0.1:8080")).await?;
     println!("listening on {}", listener.local_addr()?);
@@ -24,15 +28,22 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 #[derive(serde::Deserialize)]
 struct Login {
     email: String,
+    #[serde(default)]
+    password: String,
 }
 
 async fn login(
     visitor: Visitor,
-    State(emails): State<Budget>,
+    request: LoginRequest,
+    State(logins): State<LoginBudget>,
     form: Json<Login>,
-) -> Result<StatusCode, Refusal> {
-    emails.charge(Email(&form.email)).await?;
-    // Check the password here. This example has no users, so every attempt fails.
-    println!("failed login by {visitor:?}");
-    Ok(StatusCode::UNAUTHORIZED)
+) -> Result<Response, Refusal> {
+    let attempt = logins.charge(&form.email, request).await?;
+    // Check the password here. This example has one user.
+    if (&*form.email, &*form.password) != ("ada@example.org", "correct horse") {
+        println!("failed login by {visitor:?}");
+        return Ok(StatusCode::UNAUTHORIZED.into_response());
+    }
+    // The cookie makes this browser a known device, which strangers cannot lock out.
+    Ok((attempt.succeeded().await, "welcome").into_response())
 }

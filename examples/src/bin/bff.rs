@@ -25,5 +25,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 }
 
 async fn login(visitor: Admitted, State(backend): State<Backend>, form: Json<Value>) -> Response {
-    backend.post("/auth/login", &visitor).json(&*form).relay().await
+    let answer = backend.post("/auth/login", &visitor).json(&*form).relay().await;
+    if answer.status().is_success() {
+        visitor.succeeded().await;
+    }
+    answer
 }

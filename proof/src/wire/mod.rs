@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use http::HeaderName;
 
-pub(crate) use read::{Parsed, parse};
+pub(crate) use read::{Parsed, parse, read_issued};
 pub(crate) use write::{write, write_hex};
 
 /// The header that carries a proof: `X-Harmony-BFF-Visitor`.
@@ -87,14 +87,14 @@ pub enum Field {
 }
 
 #[inline]
-fn decode_hex<const BYTES: usize>(digits: &[u8]) -> Option<[u8; BYTES]> {
+pub(crate) fn decode_hex<const BYTES: usize>(digits: &[u8]) -> Option<[u8; BYTES]> {
     let mut bytes = [0; BYTES];
     const_hex::decode_to_slice(digits, &mut bytes).ok()?;
     is_lower_hex(digits).then_some(bytes)
 }
 
 #[inline]
-fn is_lower_hex(digits: &[u8]) -> bool {
+pub(crate) fn is_lower_hex(digits: &[u8]) -> bool {
     all(digits, |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 

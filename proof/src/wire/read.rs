@@ -39,7 +39,7 @@ pub(crate) fn parse(value: &[u8]) -> Result<Parsed<'_>, Field> {
     let mut rest = signed.strip_prefix(VERSION.as_bytes()).ok_or(Field::Version)?;
     Ok(Parsed {
         key_id: KeyId(hex_field::<8, 4>(&mut rest).ok_or(Field::KeyId)?),
-        issued: field(&mut rest).and_then(issued).ok_or(Field::Issued)?,
+        issued: field(&mut rest).and_then(read_issued).ok_or(Field::Issued)?,
         nonce: Nonce(hex_field::<24, 12>(&mut rest).ok_or(Field::Nonce)?),
         address: field(&mut rest).and_then(address).ok_or(Field::Address)?,
         method: field(&mut rest).filter(|method| is_token(method)).ok_or(Field::Method)?,
@@ -66,7 +66,7 @@ fn hex_field<const DIGITS: usize, const BYTES: usize>(rest: &mut &[u8]) -> Optio
 }
 
 #[inline]
-fn issued(digits: &[u8]) -> Option<Timestamp> {
+pub(crate) fn read_issued(digits: &[u8]) -> Option<Timestamp> {
     let canonical = matches!(digits, [_] | [b'1'..=b'9', ..]) && digits.len() <= MAX_ISSUED_DIGITS;
     (canonical && all(digits, |byte| byte.is_ascii_digit())).then(|| {
         let push = |value: i64, digit: &u8| value * 10 + i64::from(digit - b'0');
