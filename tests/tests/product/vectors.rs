@@ -96,7 +96,7 @@ async fn verifying_over_http() {
 #[test]
 fn counting() {
     let Value::Array(cases) = vectors("counters") else { panic!("a list") };
-    assert!(cases.len() >= 3);
+    assert_eq!(cases.len(), 5);
     for case in &cases {
         // A number, or a list of strings, is written alike in JSON and TOML.
         let settings = case["settings"].as_object().unwrap().iter();
