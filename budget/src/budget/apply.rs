@@ -143,8 +143,9 @@ pub(super) async fn operate(
 }
 
 fn entry(budget: &State, target: &Target) -> Entry {
-    let Target { id, quota, block_ms, .. } = *target;
-    Entry { budget: Arc::clone(&budget.rule.name), id, quota, block_ms, shadow: budget.rule.shadow }
+    let Target { id, quota, block_ms, rate_varies } = *target;
+    let (name, shadow) = (Arc::clone(&budget.rule.name), budget.rule.shadow);
+    Entry { budget: name, id, quota, block_ms, rate_varies, shadow }
 }
 
 fn follow(budget: &State, target: &Target, answer: Answer, may_lower: bool) -> Standing {

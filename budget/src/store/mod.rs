@@ -47,6 +47,8 @@ pub(crate) struct Entry {
     pub(crate) quota: Quota,
     /// How long the first charge that finds no room blocks the caller, or 0.
     pub(crate) block_ms: u64,
+    /// Whether it is a bucket that may have been charged on another tier.
+    pub(crate) rate_varies: bool,
     /// Whether the other entries are charged even if this one has no room.
     pub(crate) shadow: bool,
 }

@@ -6,6 +6,7 @@ mod layers;
 mod outage;
 mod overload;
 mod processes;
+mod requests;
 mod resend;
 mod rollout;
 mod secrets;

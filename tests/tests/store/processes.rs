@@ -63,7 +63,7 @@ async fn each_outage_earns_one_warning_and_shows_in_metrics() {
     };
     assert_eq!(replica.visit().await, 200);
     shows("harmony_store_up 1").await;
-    shows(r#"harmony_store_calls_total{outcome="answered"} 2"#).await;
+    shows(r#"harmony_store_calls_total{outcome="answered"} 1"#).await;
     assert_eq!(replica.warnings(), [""; 0]);
 
     // With no traffic to reveal it.
@@ -72,7 +72,7 @@ async fn each_outage_earns_one_warning_and_shows_in_metrics() {
     for _ in 0..10 {
         assert_eq!(replica.visit().await, 200);
     }
-    shows(r#"harmony_store_calls_total{outcome="unanswered"} 20"#).await;
+    shows(r#"harmony_store_calls_total{outcome="unanswered"} 10"#).await;
     server.restart().await;
     replica.logs("the store is back").await;
     shows("harmony_store_up 1").await;

@@ -73,16 +73,18 @@ impl Keyspace {
         let _ = write!(plan, "{verb} {} {cost} {ends}", u8::from(claim.is_some()));
         let mut keys = SmallVec::new();
         keys.extend(claim.map(|claim| format!("{}:once:{}", self.0, hex::encode(claim.token))));
-        for Entry { budget, id, quota, block_ms, shadow } in entries {
-            let (leaky, shadow) = (u8::from(quota.is_leaky()), u8::from(*shadow));
+        for Entry { budget, id, quota, block_ms, rate_varies, shadow } in entries {
+            let [leaky, varies, shadow] = [quota.is_leaky(), *rate_varies, *shadow].map(u8::from);
             let Quota { rate, room, per_ms, .. } = quota;
-            let _ = write!(plan, ",{leaky} {shadow} {rate} {room} {per_ms} {block_ms}");
+            let _ = write!(plan, ",{leaky}{varies}{shadow} {rate} {room} {per_ms} {block_ms}");
             // The algorithm is in the key, because each reads the value in its own way.
             let algorithm = if quota.is_leaky() { "bucket" } else { "window" };
             let mut key = String::with_capacity(128);
             let _ = write!(key, "{}:{algorithm}:{budget}:{id}", self.0);
-            let block = (*block_ms > 0).then(|| format!("{}:block:{{{key}}}", self.0));
-            keys.extend([key].into_iter().chain(block));
+            let beside = |kind| format!("{}:{kind}:{{{key}}}", self.0);
+            let block = (*block_ms > 0).then(|| beside("block"));
+            let rate = rate_varies.then(|| beside("rate"));
+            keys.extend([key].into_iter().chain(block).chain(rate));
         }
         let claim_ms = claim.map(|claim| claim.lifetime.as_millis().max(1) as u64);
         Command { keys, plan, claim_ms, entries: entries.len() }

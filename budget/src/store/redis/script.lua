@@ -1,7 +1,8 @@
 -- The twin of count/quota.rs, which explains the arithmetic. One conformance suite holds both.
 --
 -- ARGV is a number that tells this call from any other, then each command's plan, followed by
--- a lifetime if it claims a nonce. KEYS is each command's nonce, counters and blocks, in order.
+-- a lifetime if it claims a nonce. KEYS is each command's nonce, then each of its counters,
+-- followed by its block and its rate if it has them.
 -- A counter's amount is its key's value, and its end is the key's expiry.
 --
 -- Returns the time, then for each command: whether its claim is the first, if it makes one,
@@ -9,7 +10,7 @@
 
 local call, ceil, min, max = redis.call, math.ceil, math.min, math.max
 local KEYS, ARGV, tonumber = KEYS, ARGV, tonumber
-local MAX_COUNT, NO_EXPIRY = 10000000, -1
+local MAX_COUNT, MAX_SPAN, NO_EXPIRY = 10000000, 366 * 86400000, -1
 
 -- A probe comes alone. It names the command that failed, which some servers do not.
 if ARGV[2] == 'probe 0 0 0' then
@@ -75,9 +76,20 @@ local function level(rule, ends, amount)
   return rule.leaky and max(0, (ends - now) * rule.rate - amount) or amount
 end
 
-local function fill(key, rule, drops)
+local function bucket(rule, drops)
   local drain = ceil(drops / rule.rate)
-  return save(key, now + drain, drain * rule.rate - drops)
+  return now + drain, drain * rule.rate - drops
+end
+
+local function fill(key, rule, drops)
+  return save(key, bucket(rule, drops))
+end
+
+-- A bucket that was leaking at another rate, with the same attempts in it, or else full.
+local function convert(key, rule, rate)
+  local ends, amount = load(key, true, MAX_SPAN)
+  if ends == 0 then return 0, 0 end
+  return bucket(rule, min(rule.depth, max(0, (ends - now) * rate - amount)))
 end
 
 local function charge(key, rule, ends, amount)
@@ -122,16 +134,20 @@ local plans = {}
 local function read(text)
   local verb, claims, cost, ends = string.match(text, '^(%a+) (%d) (%d+) (%d+)')
   local plan = { verb = verb, claims = claims == '1', ends = tonumber(ends), keys = 0 }
-  for leaky, shadow, rate, room, per, block in string.gmatch(text, ',(%d) (%d) (%d+) (%d+) (%d+) (%d+)') do
+  local function next_key()
+    plan.keys = plan.keys + 1
+    return plan.keys - 1
+  end
+  local form = ',(%d)(%d)(%d) (%d+) (%d+) (%d+) (%d+)'
+  for leaky, varies, shadow, rate, room, per, block in string.gmatch(text, form) do
     leaky, rate, per, block = leaky == '1', tonumber(rate), tonumber(per), tonumber(block)
     -- A cost too large to multiply exactly is far beyond the depth, and is refused all the same.
     local unit = leaky and per or 1
     plan[#plan + 1] = {
-      leaky = leaky, shadow = shadow == '1', rate = rate, block = block > 0 and block,
+      leaky = leaky, shadow = shadow == '1', rate = rate, block = block,
       depth = room * unit, weight = cost * unit, span = leaky and ceil(room * unit / rate) or per,
-      place = plan.keys,
+      key = next_key(), block_key = block > 0 and next_key(), rate_key = varies == '1' and next_key(),
     }
-    plan.keys = plan.keys + (block > 0 and 2 or 1)
   end
   plans[text] = plan
   return plan
@@ -139,41 +155,55 @@ end
 
 local reply, length = { now }, 1
 
--- 'charge' may both count and block. Across slots it is done in halves: 'count', then 'block'.
-local function run(plan, first_key)
-  local verb, start, passes = plan.verb, length, true
-  for index = 1, #plan do
-    local rule = plan[index]
-    local key, block_key = KEYS[first_key + rule.place], KEYS[first_key + rule.place + 1]
-    local done, ends, amount, blocked_until = 0, 0, 0, 0
-    if verb == 'reset' then
-      done = 1
-      save(key, 0, 0)
-      if rule.block then save(block_key, 0, 0) end
-    else
-      ends, amount = load(key, rule.leaky, rule.span)
-      if rule.block then blocked_until = load(block_key, false, rule.block) end
-      if verb == 'refund' then
-        done, ends, amount = refund(key, rule, ends, amount, plan.ends)
-      elseif verb ~= 'peek' and blocked_until == 0 then
-        if level(rule, ends, amount) + rule.weight <= rule.depth then
-          done = 1
-        elseif rule.block and verb ~= 'count' then
-          blocked_until = save(block_key, now + rule.block, 1)
-        end
-      end
-    end
-    passes = passes and (done == 1 or rule.shadow)
-    reply[length + 1], reply[length + 2], reply[length + 3] = done, ends, amount
-    reply[length + 4] = blocked_until > 0 and blocked_until - now or 0
-    length = length + 4
+-- All of an operation on one counter, except counting a charge.
+local function look(plan, rule, first_key)
+  local verb, key = plan.verb, KEYS[first_key + rule.key]
+  local block_key = rule.block_key and KEYS[first_key + rule.block_key]
+  if verb == 'reset' then
+    if block_key then save(block_key, 0, 0) end
+    save(key, 0, 0)
+    return 1, 0, 0, 0
   end
-  if not (passes and (verb == 'charge' or verb == 'count')) then return end
+
+  local done, ends, amount = 0, 0, 0
+  local rate_key = rule.rate_key and KEYS[first_key + rule.rate_key]
+  local rate = rate_key and values[rate_key] and tonumber(values[rate_key])
+  if not (rate and rate >= 1 and rate ~= rule.rate) then
+    ends, amount = load(key, rule.leaky, rule.span)
+  elseif verb == 'peek' then
+    ends, amount = convert(key, rule, rate)
+  else
+    ends, amount = save(key, convert(key, rule, rate))
+    save(rate_key, ends, rule.rate)
+  end
+
+  -- 'charge' both counts and blocks. Across slots it is done in halves: 'count', then 'block'.
+  local blocked_until = block_key and load(block_key, false, rule.block) or 0
+  if verb == 'refund' then
+    done, ends, amount = refund(key, rule, ends, amount, plan.ends)
+  elseif verb ~= 'peek' and blocked_until == 0 then
+    if level(rule, ends, amount) + rule.weight <= rule.depth then
+      done = 1
+    elseif block_key and verb ~= 'count' then
+      blocked_until = save(block_key, now + rule.block, 1)
+    end
+  end
+  return done, ends, amount, blocked_until > 0 and blocked_until - now or 0
+end
+
+local function run(plan, first_key)
+  local start, passes = length, plan.verb == 'charge' or plan.verb == 'count'
+  for index = 1, #plan do
+    local at = length + 1
+    reply[at], reply[at + 1], reply[at + 2], reply[at + 3] = look(plan, plan[index], first_key)
+    passes, length = passes and (reply[at] == 1 or plan[index].shadow), length + 4
+  end
+  if not passes then return end
   for index = 1, #plan do
     local rule, at = plan[index], start + 4 * index - 3
     if reply[at] == 1 then
-      reply[at + 1], reply[at + 2] =
-        charge(KEYS[first_key + rule.place], rule, reply[at + 1], reply[at + 2])
+      reply[at + 1], reply[at + 2] = charge(KEYS[first_key + rule.key], rule, reply[at + 1], reply[at + 2])
+      if rule.rate_key then save(KEYS[first_key + rule.rate_key], reply[at + 1], rule.rate) end
     end
   end
 end

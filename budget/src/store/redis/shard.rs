@@ -25,7 +25,7 @@ use crate::store::Reply;
 /// Small enough that the server works on one batch while we gather the next.
 const MAX_BATCH: usize = 32;
 
-/// A script can read some 8,000 keys at once, and a policy's largest command has a quarter of that.
+/// A script can read some 8,000 keys at once, and a policy's largest command has 3,001.
 const MAX_BATCH_KEYS: usize = 4096;
 
 /// Seldom, because some services bill every command.

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::health::Status;
-use crate::count::{Counter, Quota, Standing};
+use crate::count::{Counter, Quota};
 use crate::store::{Answer, Entry, Operation, Reply, Transaction};
 use crate::subject::CounterId;
 
@@ -180,8 +180,7 @@ fn recall(callers: &Callers<'_>, cost: u32, now: Instant) -> Option<SmallVec<[An
 /// How many attempts would pass.
 fn room(entry: &Entry, answer: Answer) -> u32 {
     let counter = Counter::new(answer.left_ms, answer.amount);
-    let standing = Standing::new(entry.quota, counter, 0);
-    if answer.blocked_ms > 0 { 0 } else { standing.remaining() }
+    if answer.blocked_ms > 0 { 0 } else { entry.quota.remaining(counter, 0) }
 }
 
 impl Caller {

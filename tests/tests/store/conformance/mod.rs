@@ -2,6 +2,8 @@
 //!
 //! Each case acts through two replicas. In memory those are clones of one limiter.
 
+mod requests;
+
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -18,16 +20,16 @@ use crate::support::{
 const MOMENT: Duration = Duration::from_millis(300);
 const YEAR: Duration = Duration::from_secs(366 * 86_400);
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn in_memory() {
-    suite(None).await;
+    suite(None, Atomic::Yes).await;
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server: run scripts/test"]
 async fn on_redis() {
     let server = Server::redis("").await;
-    suite(Some(strict(&server.url()))).await;
+    suite(Some(strict(&server.url())), Atomic::Yes).await;
     every_key_expires(&server).await;
 }
 
@@ -35,7 +37,7 @@ async fn on_redis() {
 #[ignore = "needs valkey-server: run scripts/test"]
 async fn on_valkey() {
     let server = Server::valkey("").await;
-    suite(Some(strict(&server.url()))).await;
+    suite(Some(strict(&server.url())), Atomic::Yes).await;
     every_key_expires(&server).await;
 }
 
@@ -43,7 +45,7 @@ async fn on_valkey() {
 #[ignore = "needs redis-server: run scripts/test"]
 async fn on_a_cluster_of_three() {
     let cluster = Cluster::start(3, "").await;
-    suite(Some(strict(&cluster.url()))).await;
+    suite(Some(strict(&cluster.url())), Atomic::No).await;
     for node in &cluster.nodes {
         every_key_expires(node).await;
     }
@@ -53,7 +55,7 @@ async fn on_a_cluster_of_three() {
 #[ignore = "needs redis-server: run scripts/test"]
 async fn on_a_cluster_of_one() {
     let cluster = Cluster::start(1, "").await;
-    suite(Some(strict(&cluster.url()))).await;
+    suite(Some(strict(&cluster.url())), Atomic::No).await;
 }
 
 #[tokio::test]
@@ -61,14 +63,14 @@ async fn on_a_cluster_of_one() {
 async fn on_one_endpoint_with_slots() {
     let cluster = Cluster::of("valkey-server", 1, "").await;
     let endpoint = StandIn::with(&cluster.nodes[0], StandIn::hide_the_cluster).await;
-    suite(Some(strict(&endpoint.url()))).await;
+    suite(Some(strict(&endpoint.url())), Atomic::No).await;
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server and valkey-server: run scripts/test"]
 async fn where_scripts_may_not_ask_the_time() {
     for server in Server::both("user default on nopass ~* &* +@all -time").await {
-        suite(Some(strict(&server.url()))).await;
+        suite(Some(strict(&server.url())), Atomic::Yes).await;
         every_key_expires(&server).await;
     }
 }
@@ -81,7 +83,14 @@ async fn every_key_expires(server: &Server) {
     }
 }
 
-async fn suite(store: Option<StoreRule>) {
+/// Whether a request pays its budgets in one step, or slot by slot.
+#[derive(Clone, Copy, PartialEq)]
+enum Atomic {
+    Yes,
+    No,
+}
+
+async fn suite(store: Option<StoreRule>, atomic: Atomic) {
     let replicas = Replicas::new(store);
     // Both hold 8 and give nothing back while the test runs.
     for name in ["window", "bucket"] {
@@ -100,6 +109,7 @@ async fn suite(store: Option<StoreRule>) {
     a_bucket_makes_room_sooner_than_a_window(&replicas).await;
     the_largest_budgets_are_exact(&replicas).await;
     a_nonce_is_claimed_once(&replicas).await;
+    requests::suite(&replicas, atomic).await;
     let brief = ["brief-window", "brief-bucket"].map(|name| replicas.budget(name));
     tokio::join!(
         join_all(brief.iter().map(waiting_as_told_succeeds)),
@@ -107,11 +117,12 @@ async fn suite(store: Option<StoreRule>) {
     );
 }
 
+#[derive(Clone)]
 struct Replicas([Limiter; 2]);
 
 impl Replicas {
     fn new(store: Option<StoreRule>) -> Self {
-        let policy = Policy::new()
+        let policy = requests::with_budgets(Policy::new())
             .budget("window", BudgetRule::new(8, HOUR).account_multiplier(3))
             .budget("bucket", BudgetRule::new(1, HOUR).burst(7).account_multiplier(3))
             .budget("shadow", BudgetRule::new(8, HOUR).shadow())
