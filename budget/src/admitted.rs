@@ -62,8 +62,7 @@ impl Admitted {
     /// Reports that the attempt succeeded, so that budgets with `count = "failures"` give its
     /// charge back. Other budgets keep theirs, and a second call does nothing.
     pub async fn succeeded(&self) {
-        let receipts = self.refundable.as_ref().map(|receipts| mem::take(&mut *receipts.lock()));
-        for (budget, receipt) in receipts.unwrap_or_default() {
+        for (budget, receipt) in self.take_refundable() {
             budget.refund(receipt).await;
         }
     }
@@ -100,6 +99,10 @@ impl Admitted {
 
     pub(crate) fn refund_on_success(&mut self, budget: Budget, receipt: Receipt) {
         self.refundable.get_or_insert_default().lock().push((budget, receipt));
+    }
+
+    pub(crate) fn take_refundable(&self) -> Vec<(Budget, Receipt)> {
+        self.refundable.as_ref().map_or_else(Vec::new, |receipts| mem::take(&mut *receipts.lock()))
     }
 
     /// The budgets that counted, by id.

@@ -34,6 +34,7 @@ mod admitted;
 #[cfg(feature = "axum")]
 mod axum;
 mod budget;
+mod caller;
 mod count;
 mod device;
 mod email;
@@ -49,6 +50,7 @@ mod request;
 mod respond;
 mod route;
 mod rules;
+mod sealed;
 mod store;
 mod subject;
 #[cfg(feature = "testing")]
@@ -74,5 +76,6 @@ pub use policy::{
 pub use request::RequestHead;
 pub use respond::{Language, RateLimitFields, Refusal, RefusalKind};
 pub use route::RouteList;
+pub use sealed::ReceiptSealer;
 pub use subject::Account;
 pub use subject::Subject::{self, Email};

@@ -53,6 +53,11 @@ impl Limiter {
         })
     }
 
+    /// Every budget, in the order of the policy.
+    pub fn budgets(&self) -> Vec<Budget> {
+        self.0.budgets.values().cloned().collect()
+    }
+
     /// The caller's address by the policy's `[address]` table; `None` if it is unknown.
     pub fn address(&self, peer: Peer, headers: &HeaderMap) -> Option<IpAddr> {
         self.0.rules.resolver.resolve(peer, headers)

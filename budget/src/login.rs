@@ -66,12 +66,8 @@ impl LoginBudget {
         login: impl Into<Login<'a>>,
         request: LoginRequest,
     ) -> Result<LoginAttempt, Refusal> {
-        let (login, state) = (login.into(), &self.budget.0);
-        let target = match request.device.tokens().any(|token| self.accepts(&token, login)) {
-            true => state.target_at(CounterId::known(login), state.rule.quota),
-            false => state.target(Subject::Email(login.email())),
-        };
-        let receipt = self.budget.charge_target(target, 1).await?;
+        let login = login.into();
+        let receipt = self.charge_cost(login, &request.device, 1).await?;
         let on_success = self.remember(login, &request.device);
         Ok(LoginAttempt {
             budget: self.budget.clone(),
@@ -79,6 +75,22 @@ impl LoginBudget {
             admitted: request.admitted,
             on_success,
         })
+    }
+
+    /// Counts `cost` attempts at the counter that `device` chooses, and leaves refunds and the
+    /// next token to the caller.
+    pub async fn charge_cost<'a>(
+        &self,
+        login: impl Into<Login<'a>>,
+        device: &DeviceCookie,
+        cost: u32,
+    ) -> Result<Receipt, Refusal> {
+        let (login, state) = (login.into(), &self.budget.0);
+        let target = match device.tokens().any(|token| self.accepts(&token, login)) {
+            true => state.target_at(CounterId::known(login), state.rule.quota),
+            false => state.target(Subject::Email(login.email())),
+        };
+        self.budget.charge_target(target, cost).await
     }
 
     /// The browser's cookie with a new token for `login`. Send it only to someone who has shown

@@ -2,8 +2,10 @@
 
 pub(crate) mod apply;
 mod counters;
+mod known;
 mod local;
 mod outcome;
+pub(crate) mod portable;
 mod report;
 mod state;
 mod watch;

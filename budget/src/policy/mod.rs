@@ -59,4 +59,10 @@ impl Policy {
         self.store = Some(rule);
         self
     }
+
+    /// The names of the budgets that no request pays by its route, and only a handler can charge.
+    pub fn unrouted_budgets(&self) -> impl Iterator<Item = &str> {
+        let unrouted = self.budgets.iter().filter(|(_, it)| it.routes.is_empty() && !it.default);
+        unrouted.map(|(name, _)| name.as_str())
+    }
 }

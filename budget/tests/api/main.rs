@@ -13,6 +13,7 @@ mod policy;
 mod quotas;
 mod responses;
 mod routes;
+mod sealed;
 mod warnings;
 
 use std::net::IpAddr;

@@ -42,6 +42,11 @@ pub enum KeyError {
     /// Both the key and a key file are given.
     #[error("{KEY_VARIABLE} and {KEY_FILE_VARIABLE} are both set: unset one")]
     BothVariables,
+    /// A key is required, and there is none.
+    #[error(
+        "a key is required: set {KEY_VARIABLE} or {KEY_FILE_VARIABLE} (`harmony-visitor key new` makes one)"
+    )]
+    Missing,
     /// The key file cannot be read.
     #[error("cannot be read: {0}")]
     Unreadable(io::Error),

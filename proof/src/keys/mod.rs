@@ -56,6 +56,12 @@ impl Keys {
         file::follow(path.into())
     }
 
+    /// Makes it an error to hold no key now, for a program that must not start without one:
+    /// `Keys::from_env()?.required()?`. Keys can still be revoked later.
+    pub fn required(self) -> Result<Self, KeyError> {
+        if self.ring().keys.is_empty() { Err(KeyError::Missing) } else { Ok(self) }
+    }
+
     /// Puts other keys in force, as from a secret manager. After an error the old ones stay.
     pub fn replace(&self, text: &str) -> Result<(), KeyError> {
         Key::parse_list(text).map(|keys| self.put_in_force(keys))
@@ -155,6 +161,8 @@ mod tests {
         let path = file.path().to_str();
 
         assert_eq!(load(None, None).unwrap().ids(), []);
+        assert!(matches!(load(None, None).unwrap().required(), Err(KeyError::Missing)));
+        assert_eq!(load(None, path).unwrap().required().unwrap().ids(), [key.id()]);
         assert_eq!(load(Some(&hex), Some("")).unwrap().ids(), [key.id()]);
         assert_eq!(load(Some(" "), path).unwrap().ids(), [key.id()]);
         assert!(matches!(load(Some(&hex), path), Err(KeyError::BothVariables)));

@@ -1,0 +1,14 @@
+//! The second counter of an email.
+
+use super::Budget;
+use crate::count::Standing;
+use crate::respond::Refusal;
+use crate::subject::CounterId;
+
+impl Budget {
+    /// [`Budget::peek`] for the devices that have logged in with `email`, which a
+    /// [`LoginBudget`](crate::LoginBudget) counts apart from strangers.
+    pub async fn peek_known_devices(&self, email: &str) -> Result<Standing, Refusal> {
+        self.peek_at(&self.0.target_at(CounterId::known(email.into()), self.0.rule.quota)).await
+    }
+}
