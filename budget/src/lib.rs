@@ -57,7 +57,7 @@ mod subject;
 pub mod testing;
 mod warnings;
 
-pub use address::{Peer, parse_address};
+pub use address::{FORWARDING_HEADERS, Peer, is_unnamed_proxy, parse_address, parse_address_in};
 pub use admitted::{Admission, Admitted};
 pub use budget::{Budget, LocalBudget, Receipt};
 pub use count::Standing;

@@ -32,10 +32,7 @@ impl Limiter {
 
     /// A plan of this one budget, whatever the route. It is empty for another limiter's budget.
     pub fn plan_for<'a>(&'a self, budget: &Budget, request: &RequestHead<'a>) -> Plan<'a> {
-        let mut plan = Plan::new(self, request);
-        let place = self.0.budgets.get_full(budget.name()).filter(|it| it.2.0.id == budget.0.id);
-        plan.budgets.extend(place.map(|(place, ..)| place as u16));
-        plan
+        Plan::new(self, request).and_budget(budget)
     }
 }
 
@@ -111,6 +108,20 @@ impl<'a> Plan<'a> {
     #[inline]
     pub fn and(mut self, method: &str, target: &str) -> Self {
         self.limiter.0.rules.routes.add_matches(method, target, &mut self.budgets);
+        self
+    }
+
+    /// Adds this budget, whatever the route, unless it is another limiter's.
+    pub fn and_budget(mut self, budget: &Budget) -> Self {
+        let place = self.limiter.0.budgets.get_full(budget.name());
+        self.add(place.filter(|it| it.2.0.id == budget.0.id).map(|(place, ..)| place as u16));
+        self
+    }
+
+    /// Adds the budgets that name no route in particular: the default one, and any for
+    /// `* /{*rest}`. An adapter may charge those once for a request and all its subrequests.
+    pub fn and_defaults(mut self) -> Self {
+        self.add(self.limiter.0.rules.routes.defaults());
         self
     }
 
@@ -198,6 +209,12 @@ impl<'a> Plan<'a> {
                 Applied::Down => Claimed::Down,
             }
         }))
+    }
+
+    fn add(&mut self, places: impl IntoIterator<Item = u16>) {
+        self.budgets.extend(places);
+        self.budgets.sort_unstable();
+        self.budgets.dedup();
     }
 
     /// Fills `charges`, and gives the admission as it stands before they are settled.

@@ -6,11 +6,15 @@
 use std::iter;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use harmony_support::only_line;
+use harmony_support::{is_private, only_line};
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
 
-pub(super) static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+/// The headers in which proxies usually name a visitor.
+pub const FORWARDING_HEADERS: [&str; 4] =
+    ["x-forwarded-for", "x-real-ip", "cf-connecting-ip", "forwarded"];
+
+static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// The two headers that hold a list.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,14 +46,35 @@ impl Syntax {
 
 /// The address in a header that holds just one.
 pub(super) fn one_address(headers: &HeaderMap, name: &HeaderName) -> Option<IpAddr> {
-    let line = only_line(headers.get_all(name))?.as_bytes().trim_ascii();
+    let line = only_line(headers.get_all(name))?.as_bytes();
+    parse_address_in(name.as_str(), str::from_utf8(line).ok()?)
+}
+
+/// [`parse_address`] for the whole value of the header `name`, as a framework may hand it over.
+pub fn parse_address_in(name: &str, value: &str) -> Option<IpAddr> {
+    let value = value.trim_ascii();
     // It always ends in a port and has no brackets, so a short port would pass for a last group.
-    if name == "cloudfront-viewer-address"
-        && let Some((host, port)) = str::from_utf8(line).ok()?.rsplit_once(':')
+    if name.eq_ignore_ascii_case("cloudfront-viewer-address")
+        && let Some((host, port)) = value.rsplit_once(':')
     {
         return parse_address(host).filter(|_| is_port(port));
     }
-    node(line)
+    parse_address(value)
+}
+
+/// Whether `address`, which a framework took for the visitor's, is probably a forgotten proxy's:
+/// it is private, and the request has [`FORWARDING_HEADERS`] that all name others.
+///
+/// Anyone can send those headers, so this is grounds for a warning and nothing more.
+pub fn is_unnamed_proxy(address: IpAddr, headers: &HeaderMap) -> bool {
+    let address = address.to_canonical();
+    let names_it = |name: &&'static str| match Syntax::of(name) {
+        Some(syntax) => syntax.right_to_left(headers).any(|entry| entry == Some(address)),
+        None => one_address(headers, &HeaderName::from_static(name)) == Some(address),
+    };
+    is_private(address)
+        && FORWARDING_HEADERS.iter().any(|name| headers.contains_key(*name))
+        && !FORWARDING_HEADERS.iter().any(names_it)
 }
 
 /// Trimmed, non-empty items from the right. A separator between quotes separates nothing: a

@@ -8,12 +8,11 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use harmony_support::is_private;
-use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
 
 pub(crate) use group::{Group, Grouping};
-pub use header::parse_address;
-use header::{Syntax, X_FORWARDED_FOR};
+use header::Syntax;
+pub use header::{FORWARDING_HEADERS, is_unnamed_proxy, parse_address, parse_address_in};
 use ranges::Ranges;
 
 use crate::error::{PolicyError, within};
@@ -22,7 +21,6 @@ use crate::policy::AddressRule;
 const MAX_HOPS: u32 = 100;
 
 static X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
-static CF_CONNECTING_IP: HeaderName = HeaderName::from_static("cf-connecting-ip");
 
 /// The other end of the connection.
 ///
@@ -128,12 +126,11 @@ impl Resolver {
             return;
         }
         let own = match &self.source {
-            Source::OneAddress(name) => Some(name),
+            Source::OneAddress(name) => Some(name.as_str()),
             _ => None,
         };
-        let forwarded = FORWARDED;
-        let usual = [&X_FORWARDED_FOR, &X_REAL_IP, &CF_CONNECTING_IP, &forwarded];
-        let sent = usual.into_iter().chain(own).find(|name| headers.contains_key(*name));
+        let sent =
+            FORWARDING_HEADERS.into_iter().chain(own).find(|name| headers.contains_key(*name));
         if let Some(header) = sent
             && !self.warned_of_proxy.swap(true, Relaxed)
         {

@@ -39,6 +39,11 @@ impl Budget {
         &self.0.rule.name
     }
 
+    /// Whether the policy says `count = "failures"`.
+    pub fn counts_failures(&self) -> bool {
+        self.0.rule.counts_failures
+    }
+
     /// This budget in this process's memory alone, whether or not the policy has a store.
     #[inline]
     pub fn local(&self) -> LocalBudget<'_> {

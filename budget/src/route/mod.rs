@@ -73,6 +73,12 @@ impl RouteTable {
         matches.dedup();
     }
 
+    /// The default budget, and those whose route is every request.
+    pub(crate) fn defaults(&self) -> Matches {
+        let everything = self.routes.iter().filter(|(pattern, _)| pattern.is_everything());
+        everything.map(|&(_, budget)| budget).chain(self.default).collect()
+    }
+
     /// The default budget is waived only if the request names a route however it is read.
     fn search(&self, method: &str, target: &str, matches: &mut Matches) {
         let is_listed = match Target::read(target) {

@@ -128,6 +128,10 @@ impl Pattern {
         })
     }
 
+    pub(super) fn is_everything(&self) -> bool {
+        self.method.is_none() && matches!(self.segments[..], [Segment::Rest(_)])
+    }
+
     /// Its method and path, if it leaves neither open.
     pub(super) fn only_request(&self) -> Option<(&Method, String)> {
         let literals: Vec<_> = self.literals().collect();
