@@ -1,5 +1,5 @@
 // Admit one request and sign one proof: this package against rate-limiter-flexible in memory
-// with node:crypto. Also the SvelteKit hooks, which take another path, against the same request
+// with node:crypto. Also the SvelteKit hooks, whole, against the same request
 // without them. Prints the median nanoseconds of each. Needs `npm run build` in node/.
 
 import assert from 'node:assert/strict';
@@ -12,7 +12,7 @@ import { LIMIT, randomAddress, WINDOW_SECONDS } from './inputs.mjs';
 const ROUNDS = 41;
 const WARM_UP_ROUNDS = 5;
 const inputs = Array.from({ length: 20_000 }, randomAddress);
-// Several, as a server sees: the package remembers the last route that it was given.
+// Several, as a server sees.
 const PATHS = ['/login', '/contact', '/booking'];
 const CALLS = PATHS.map((path) => `/auth${path}`);
 const posts = (paths) => paths.map((path) => `POST ${path}`);

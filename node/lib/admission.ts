@@ -1,4 +1,5 @@
-import { addon, type Ticket } from './native.js';
+import type * as native from './native.js';
+import { addon } from './native.js';
 
 /** Where a caller stands with one budget. */
 export interface Standing {
@@ -12,10 +13,10 @@ export interface Standing {
 
 /** A request that a budget matched and let in. Signing a proof needs one. */
 export class Admission {
-  readonly #ticket: Ticket;
+  readonly #native: native.Admission;
 
-  private constructor(ticket: Ticket) {
-    this.#ticket = ticket;
+  private constructor(admission: native.Admission) {
+    this.#native = admission;
   }
 
   /**
@@ -23,41 +24,39 @@ export class Admission {
    * real one, and that this request was counted against it and let in.
    */
   static vouchedForByOwnLimiter(address: string): Admission {
-    return new Admission(addon.vouchFor(address));
+    return new Admission(addon.Admission.vouchedFor(address));
   }
 
   /** In canonical form. Undefined if it is unknown and the policy let the request in anyway. */
   get address(): string | undefined {
-    return addon.addressIn(this.#ticket) ?? undefined;
+    return this.#native.address() ?? undefined;
   }
 
   /** With the budget nearest exhaustion, if any counted. */
   get standing(): Standing | undefined {
-    const [limit, remaining, reset] = this.#ticket;
-    return limit === 0 ? undefined : { limit, remaining, reset };
+    return this.#native.standing() ?? undefined;
   }
 
   /** The `RateLimit` fields for the response. */
   get headers(): Record<string, string> {
-    const { standing } = this;
-    if (!standing) return {};
-    return {
-      'ratelimit-limit': String(standing.limit),
-      'ratelimit-remaining': String(standing.remaining),
-      'ratelimit-reset': String(standing.reset),
-    };
+    return Object.fromEntries(this.#native.addFields([]));
+  }
+
+  /** Reports success: budgets with `count = "failures"` give this request's charge back, once. */
+  async succeeded(): Promise<void> {
+    await this.#native.succeeded();
   }
 
   /** @internal */
-  static fromTicket(ticket: Ticket): Admission {
-    return new Admission(ticket);
+  static fromNative(admission: native.Admission): Admission {
+    return new Admission(admission);
   }
 
   /** @internal */
-  static ticketOf(admission: Admission): Ticket {
-    if (typeof admission === 'object' && admission !== null && #ticket in admission) {
-      return admission.#ticket;
+  static nativeOf(admission: Admission): native.Admission {
+    if (typeof admission === 'object' && admission !== null && #native in admission) {
+      return admission.#native;
     }
-    throw new TypeError('signing needs the Admission that `await limiter.admit(…)` gives');
+    throw new TypeError('this needs the Admission that `await limiter.admit(…)` gives');
   }
 }

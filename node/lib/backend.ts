@@ -1,4 +1,4 @@
-import type { Admission } from './admission.js';
+import { Admission } from './admission.js';
 import { configure } from './config-error.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
@@ -61,7 +61,7 @@ export class Backend {
 
   /**
    * Calls a path of the backend, with a fresh proof if the route is attested and there is an
-   * admission. A redirect is returned, never followed.
+   * admission. The visitor's device cookie goes with it. A redirect is returned, never followed.
    */
   async fetch(path: string, admission?: Admission, init?: RequestInit): Promise<Response> {
     // A request that is made anew for its path's normal form would lose Node's own option.
@@ -70,9 +70,14 @@ export class Backend {
     return this.forward(new Request(this.#destination.url(path), init), admission, send);
   }
 
+  /** @internal */
+  isOriginOf({ url }: Request): boolean {
+    return new URL(url).origin === this.#origin;
+  }
+
   /** @internal Sends a request to any URL. Whatever proof it came with is dropped. */
   async forward(request: Request, admission: Admission | undefined, send: Send): Promise<Response> {
-    if (new URL(request.url).origin === this.#origin) return this.#call(request, admission, send);
+    if (this.isOriginOf(request)) return this.#call(request, admission, send);
     if (!request.headers.has(HEADER)) return send(request);
     const outgoing = new Request(request);
     outgoing.headers.delete(HEADER);
@@ -95,6 +100,8 @@ export class Backend {
       headers.delete(name);
     }
     if (proof !== null) headers.set(HEADER, proof);
+    const cookie = admission && Admission.nativeOf(admission).addDevice(headers.get('cookie'));
+    if (cookie) headers.set('cookie', cookie);
 
     const timer = setTimeout(() => {
       const problem = `the backend did not answer within ${this.#timeoutMs} ms`;

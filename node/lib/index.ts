@@ -1,13 +1,21 @@
-export type { AccountId } from './account.js';
+export type { Account, AccountId } from './account.js';
 export { Admission, type Standing } from './admission.js';
 export { Backend, type BackendOptions } from './backend.js';
 export type { Budget, Receipt, Subject } from './budget.js';
 export { ConfigError } from './config-error.js';
+export { DeviceCookie } from './device.js';
 export type { Incoming } from './incoming.js';
 export { Keys } from './keys.js';
 export { type Attempt, type Caller, Limiter, type LimiterOptions } from './limiter.js';
+export {
+  type Login,
+  type LoginAttempt,
+  LoginBudget,
+  type LoginBudgetOptions,
+  type LoginRequest,
+} from './login.js';
 export { metrics } from './metrics.js';
-export type { AddressRule, BudgetRule, Policy, StoreRule } from './policy.js';
+export type { AddressRule, BudgetRule, Policy, StoreRule, Tier } from './policy.js';
 export { Refusal, type RefusalCode, type RefusalData } from './refusal.js';
 export { HEADER, Signer, type SignerOptions } from './signer.js';
 export {

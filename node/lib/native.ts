@@ -7,38 +7,74 @@ import type { Reason } from './verifier.js';
 
 /** A promise only when the policy has a store. */
 export type Eventually<T> = T | Promise<T>;
-/** An admission: see `src/ticket.rs`. */
-export type Ticket = [limit: number, remaining: number, reset: number, ...address: number[]];
-/** A ticket, a refusal, or null if no budget matched. */
-export type Outcome = Ticket | Refusal | null;
+/** Null if no budget matched. */
+export type Outcome = Admission | Refusal | null;
+/** A header's name and value. */
+export type Line = [name: string, value: string];
 export type Finding =
   [address: string, failure: null] | [address: string | null, failure: [Reason, string]];
 type Optional = string | null | undefined;
 
 export interface Refusal {
   facts(): [code: RefusalCode, status: 429 | 503, budget: string, wait: number | null, log: string];
-  reply(acceptLanguage: string): { status: number; headers: [string, string][]; body: string };
+  reply(acceptLanguage: string): { status: number; headers: Line[]; body: string };
+}
+
+/** What a request has paid in one step. */
+export interface Charge {
+  addFields(rawFields: string[]): Line[];
+  succeeded(): Eventually<void>;
+}
+
+export interface Admission extends Charge {
+  address(): string | null;
+  standing(): Standing | null;
+  addDevice(cookie: Optional): string | null;
 }
 
 export interface Limiter {
   budget(name: string): Budget;
   address(peer: Optional, rawHeaders: string[]): string | null;
-  budgetsOf(method: string, path: string, aliases: string[]): string[];
+  budgetsOf(method: string, targets: string[]): string[];
   defaultBudgets(): string[];
-  admit(method: string, target: string, address: Optional, account: Optional): Eventually<Outcome>;
-  admitTo(budget: string, address: Optional, account: Optional): Eventually<Ticket | Refusal>;
-  admitFrom(mailbox: Buffer): (() => boolean | Refusal) | null;
+  admit(
+    method: string,
+    target: string,
+    address: Optional,
+    account: string[],
+    cookie: Optional,
+  ): Eventually<Outcome>;
+  admitTo(
+    budgets: string[],
+    address: Optional,
+    account: string[],
+    cookie: Optional,
+  ): Eventually<Admission | Refusal>;
 }
 
 export interface Budget {
-  charge(kind: string, text: string, cost: number): Eventually<Receipt | Refusal>;
-  peek(kind: string, text: string): Eventually<Standing | Refusal>;
-  reset(kind: string, text: string): Eventually<Refusal | null>;
+  charge(subject: string[], cost: number): Eventually<Receipt | Refusal>;
+  peek(subject: string[]): Eventually<Standing | Refusal>;
+  reset(subject: string[]): Eventually<Refusal | null>;
 }
 
-export interface Receipt {
+export interface Receipt extends Charge {
   standing(): Standing;
   refund(): Eventually<boolean>;
+}
+
+export interface LoginBudget {
+  charge(
+    email: string,
+    securityStamp: string,
+    cookie: Optional,
+    admission: Admission | undefined,
+  ): Eventually<LoginAttempt | Refusal>;
+  remember(email: string, securityStamp: string, cookie: Optional): string | null;
+}
+
+export interface LoginAttempt {
+  succeeded(): Eventually<string | null>;
 }
 
 export interface Keys {
@@ -47,13 +83,12 @@ export interface Keys {
 }
 
 export interface Signer {
-  proof(ticket: Ticket, method: string, path: string): string | null;
-  proofFrom(mailbox: Buffer): () => string | null;
+  proof(admission: Admission, method: string, path: string): string | null;
   attest(
     destination: Destination,
     method: string,
     url: string,
-    ticket: Ticket | undefined,
+    admission: Admission | undefined,
   ): [url: string, proof: string | null];
 }
 
@@ -68,7 +103,7 @@ export interface Verifier {
     target: string,
     peer: Optional,
     rawHeaders: string[],
-    account: Optional,
+    account: string[],
   ): Eventually<[Finding, Outcome]>;
 }
 
@@ -78,7 +113,15 @@ export interface ManualClock {
 }
 
 interface Addon {
-  Limiter: new (policy: string, isFile: boolean, language: string, clock?: ManualClock) => Limiter;
+  Limiter: new (
+    policy: string,
+    isFile: boolean,
+    language: string,
+    fields: string,
+    clock?: ManualClock,
+  ) => Limiter;
+  Admission: { vouchedFor(address: string): Admission };
+  LoginBudget: new (budget: Budget, keys: Keys) => LoginBudget;
   Refusal: abstract new () => Refusal;
   Keys: { fromEnv(): Keys; fromFile(path: string): Keys; parse(text: string): Keys };
   Signer: new (keys: Keys, clock?: ManualClock) => Signer;
@@ -101,9 +144,10 @@ interface Addon {
   ): string;
   unforwardedHeaders(connection: string): string[];
   metrics(): string;
-  vouchFor(address: string): Ticket;
-  addressIn(ticket: Ticket): string | null;
-  isUnnamedProxy(address: string, forwarded: string): boolean;
+  deviceInResponse(setCookieLines: string[]): string | null;
+  addressInHeader(name: string, value: string): string | null;
+  forwardingHeaders(): string[];
+  isUnnamedProxy(address: string, rawHeaders: string[]): boolean;
   startLogging(): void;
   flushLog(): void;
 }

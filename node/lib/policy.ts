@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 /** A policy as an object, with the keys of the TOML file. */
 export interface Policy {
   address?: AddressRule;
-  /** Charged in the order written. */
+  /** A request pays all that it matches, or none. */
   budgets?: Record<string, BudgetRule>;
   store?: StoreRule;
 }
@@ -17,6 +17,8 @@ export interface AddressRule {
   ipv6_prefix?: number;
   when_unknown?: 'refuse' | 'allow';
   exempt?: readonly string[];
+  /** Further /96 prefixes whose addresses count as the IPv4 address inside. */
+  nat64?: readonly string[];
 }
 
 /** A fixed window or, with `burst`, a leaky bucket. */
@@ -31,6 +33,18 @@ export interface BudgetRule {
   account_multiplier?: number;
   capacity?: number;
   shadow?: boolean;
+  /** With `'failures'`, an attempt that is reported to have succeeded gets its charge back. */
+  count?: 'attempts' | 'failures';
+  /** How long the first refusal blocks a caller, such as `'1h'`. An email is never blocked. */
+  block?: string;
+  /** Numbers for verified accounts, by the name of their plan. */
+  tiers?: Record<string, Tier>;
+}
+
+/** The numbers of one plan. */
+export interface Tier {
+  limit: number;
+  burst?: number;
 }
 
 /** Redis or Valkey, shared by several replicas. */

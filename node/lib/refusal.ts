@@ -54,7 +54,9 @@ export class Refusal extends Error {
     const acceptLanguage = response.req.headers['accept-language'] ?? '';
     const { body, status, headers } = this.#native.reply(acceptLanguage);
     // An earlier admission's counts are not this budget's.
-    for (const name of ['limit', 'remaining', 'reset']) response.removeHeader(`ratelimit-${name}`);
+    for (const name of response.getHeaderNames()) {
+      if (name.startsWith('ratelimit')) response.removeHeader(name);
+    }
     response.writeHead(status, Object.fromEntries(headers)).end(body);
   }
 

@@ -1,7 +1,6 @@
 import { Admission } from './admission.js';
 import { configure } from './config-error.js';
 import { type Keys, nativeKeys } from './keys.js';
-import { Mailbox } from './mailbox.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
 import { checkOptions } from './options.js';
@@ -23,8 +22,6 @@ export interface SignerOptions {
  */
 export class Signer {
   readonly #native: native.Signer;
-  readonly #mailbox = new Mailbox();
-  readonly #proofFromMailbox: () => string | null;
 
   /** Throws a `ConfigError`. */
   constructor(options: SignerOptions = {}) {
@@ -33,7 +30,6 @@ export class Signer {
     );
     const { keys, clock } = options;
     this.#native = new addon.Signer(nativeKeys(keys), clock?.native);
-    this.#proofFromMailbox = this.#native.proofFrom(this.#mailbox.bytes);
   }
 
   /**
@@ -44,12 +40,7 @@ export class Signer {
    * Send the call anyway: the backend charges it to this server.
    */
   proof(admission: Admission, method: string, path: string): string | undefined {
-    const ticket = Admission.ticketOf(admission);
-    if (!this.#mailbox.write(method, path)) {
-      return this.#native.proof(ticket, method, path) ?? undefined;
-    }
-    this.#mailbox.ticket = ticket;
-    return this.#proofFromMailbox() ?? undefined;
+    return this.#native.proof(Admission.nativeOf(admission), method, path) ?? undefined;
   }
 
   /** @internal The URL to send `request` to, and its proof if `destination` attests it. */
@@ -58,7 +49,7 @@ export class Signer {
     { method, url }: Request,
     admission: Admission | undefined,
   ): [url: string, proof: string | null] {
-    const ticket = admission ? Admission.ticketOf(admission) : undefined;
-    return this.#native.attest(destination, method, url, ticket);
+    const admitted = admission ? Admission.nativeOf(admission) : undefined;
+    return this.#native.attest(destination, method, url, admitted);
   }
 }

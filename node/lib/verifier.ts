@@ -1,4 +1,4 @@
-import { type AccountId, accountText } from './account.js';
+import { type Account, accountParts } from './account.js';
 import type { Admission } from './admission.js';
 import { configure } from './config-error.js';
 import { type Incoming, peerOf, targetOf } from './incoming.js';
@@ -77,10 +77,10 @@ export class Verifier {
    * Takes the proof off `request`, verifies it, and charges the matching budgets to the visitor
    * or else to whoever connected. Rejects with a `Refusal`; a bad proof is never an error.
    */
-  async verify(request: Incoming, account?: AccountId): Promise<Verdict> {
+  async verify(request: Incoming, account?: Account): Promise<Verdict> {
     const { method = '', rawHeaders } = request;
     const [target, peer] = [targetOf(request), peerOf(request)];
-    const pending = this.#native.verify(method, target, peer, rawHeaders, accountText(account));
+    const pending = this.#native.verify(method, target, peer, rawHeaders, accountParts(account));
     removeProof(request);
     const [finding, outcome] = await pending;
     return { visitor: visitorOf(finding), admission: admissionOf(outcome) };

@@ -1,14 +1,15 @@
 //! One budget, as handlers charge it.
 
-use std::net::IpAddr;
-
-use harmony_budget::{Limiter, Subject};
+use harmony_budget::Limiter;
+use harmony_support::seconds_up;
 use napi::bindgen_prelude::Either;
 use napi::{Env, Result};
 use napi_derive::napi;
 
+use crate::headers::{self, Lines};
 use crate::refusal::Refusal;
-use crate::{Eventually, error, request, run, whole_number};
+use crate::subject::OwnedSubject;
+use crate::{Eventually, run, whole_number};
 
 /// One budget's counters.
 #[napi]
@@ -25,19 +26,19 @@ impl Budget {
     pub fn charge<'env>(
         &self,
         env: &'env Env,
-        kind: String,
-        text: String,
+        subject: Vec<String>,
         cost: f64,
     ) -> Result<Eventually<'env, Either<Receipt, Refusal>>> {
-        let (this, key, cost) = (self.clone(), Key::new(&kind, text)?, whole_number("cost", cost)?);
+        let (subject, cost) = (OwnedSubject::new(&subject)?, whole_number("cost", cost)?);
+        let Self { budget, limiter } = self.clone();
         run(env, async move {
-            match this.budget.charge_cost(key.subject(), cost).await {
+            match budget.charge_cost(subject.get(), cost).await {
                 Ok(receipt) => Either::A(Receipt {
                     standing: receipt.standing(),
                     unspent: Some(receipt),
-                    from: this,
+                    budget,
                 }),
-                Err(refusal) => Either::B(Refusal { refusal, limiter: this.limiter }),
+                Err(refusal) => Either::B(Refusal { refusal, limiter }),
             }
         })
     }
@@ -47,12 +48,11 @@ impl Budget {
     pub fn peek<'env>(
         &self,
         env: &'env Env,
-        kind: String,
-        text: String,
+        subject: Vec<String>,
     ) -> Result<Eventually<'env, Either<Standing, Refusal>>> {
-        let (Self { budget, limiter }, key) = (self.clone(), Key::new(&kind, text)?);
+        let (Self { budget, limiter }, subject) = (self.clone(), OwnedSubject::new(&subject)?);
         run(env, async move {
-            match budget.peek(key.subject()).await {
+            match budget.peek(subject.get()).await {
                 Ok(standing) => Either::A(standing.into()),
                 Err(refusal) => Either::B(Refusal { refusal, limiter }),
             }
@@ -64,12 +64,11 @@ impl Budget {
     pub fn reset<'env>(
         &self,
         env: &'env Env,
-        kind: String,
-        text: String,
+        subject: Vec<String>,
     ) -> Result<Eventually<'env, Option<Refusal>>> {
-        let (Self { budget, limiter }, key) = (self.clone(), Key::new(&kind, text)?);
+        let (Self { budget, limiter }, subject) = (self.clone(), OwnedSubject::new(&subject)?);
         run(env, async move {
-            budget.reset(key.subject()).await.err().map(|refusal| Refusal { refusal, limiter })
+            budget.reset(subject.get()).await.err().map(|refusal| Refusal { refusal, limiter })
         })
     }
 }
@@ -80,7 +79,7 @@ impl Budget {
 pub struct Receipt {
     standing: harmony_budget::Standing,
     unspent: Option<harmony_budget::Receipt>,
-    from: Budget,
+    budget: harmony_budget::Budget,
 }
 
 #[napi]
@@ -91,13 +90,33 @@ impl Receipt {
         self.standing.into()
     }
 
+    /// A response's `RateLimit` fields, with this charge's added unless it was given back.
+    #[napi(catch_unwind, strict)]
+    pub fn add_fields(&self, fields: Vec<String>) -> Lines {
+        let mut fields = headers::from_raw(&fields);
+        if let Some(receipt) = &self.unspent {
+            receipt.add_rate_limit_fields(&mut fields);
+        }
+        headers::lines(&fields)
+    }
+
+    /// Gives the charge back if the budget counts failures.
+    #[napi(catch_unwind, strict)]
+    pub fn succeeded<'env>(&mut self, env: &'env Env) -> Result<Eventually<'env, ()>> {
+        let Some(receipt) = self.unspent.take_if(|_| self.budget.counts_failures()) else {
+            return Ok(Either::A(()));
+        };
+        let budget = self.budget.clone();
+        run(env, async move { budget.succeeded(receipt).await })
+    }
+
     /// Undoes the charge, and says whether it did.
     #[napi(catch_unwind, strict)]
     pub fn refund<'env>(&mut self, env: &'env Env) -> Result<Eventually<'env, bool>> {
         let Some(receipt) = self.unspent.take() else {
             return Ok(Either::A(false));
         };
-        let budget = self.from.budget.clone();
+        let budget = self.budget.clone();
         run(env, async move { budget.refund(receipt).await })
     }
 }
@@ -112,45 +131,17 @@ pub struct Standing {
     pub remaining: u32,
     /// Whole seconds until the whole budget is back.
     pub reset: f64,
+    /// Present only if the store was not reached.
+    pub store_unavailable: Option<bool>,
 }
 
 impl From<harmony_budget::Standing> for Standing {
     fn from(standing: harmony_budget::Standing) -> Self {
-        let reset = standing.reset().as_secs_f64().ceil();
-        Self { limit: standing.limit(), remaining: standing.remaining(), reset }
-    }
-}
-
-/// A [`Subject`] that owns its text, and so can wait for the store.
-enum Key {
-    Address(IpAddr),
-    Text(for<'a> fn(&'a str) -> Subject<'a>, String),
-}
-
-impl Key {
-    fn new(kind: &str, text: String) -> Result<Self> {
-        Ok(match kind {
-            "address" => Self::Address(
-                request::address(&text).ok_or_else(|| error("`address` is not an IP address"))?,
-            ),
-            "account" => Self::Text(|text| Subject::Account(text), text),
-            "email" => Self::Text(|text| Subject::Email(text), text),
-            "apiKey" => Self::Text(|text| Subject::ApiKey(text), text),
-            "tenant" => Self::Text(|text| Subject::Tenant(text), text),
-            "challenge" => Self::Text(|text| Subject::Challenge(text), text),
-            "other" => Self::Text(|text| Subject::Other(text), text),
-            _ => {
-                return Err(error(
-                    "a subject is one of address, account, email, apiKey, tenant, challenge or other",
-                ));
-            }
-        })
-    }
-
-    fn subject(&self) -> Subject<'_> {
-        match self {
-            Self::Address(address) => Subject::Address(*address),
-            Self::Text(kind, text) => kind(text),
+        Self {
+            limit: standing.limit(),
+            remaining: standing.remaining(),
+            reset: seconds_up(standing.reset()) as f64,
+            store_unavailable: standing.store_was_unavailable().then_some(true),
         }
     }
 }

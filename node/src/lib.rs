@@ -5,18 +5,19 @@
 //! Each is `strict` too: otherwise an argument of the wrong type, which may hold a key or an
 //! email, is quoted in the error.
 
+pub mod address;
+pub mod admission;
 pub mod budget;
+mod headers;
 pub mod keys;
 pub mod limiter;
-mod mailbox;
+pub mod login;
 pub mod metrics;
 mod policy;
-pub mod proxy;
 pub mod refusal;
-mod request;
 pub mod signer;
+mod subject;
 pub mod testing;
-pub mod ticket;
 pub mod verifier;
 
 use std::fmt::Display;

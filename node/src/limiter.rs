@@ -1,20 +1,16 @@
 //! Admitting requests.
 
-use std::net::IpAddr;
 use std::sync::Once;
 
-use harmony_budget::{Account, Admission, Language, Peer, Policy, RequestHead};
-use napi::bindgen_prelude::{Buffer, Either, Function};
+use harmony_budget::{Language, Payer, Peer, Plan, Policy, RateLimitFields, RequestHead};
 use napi::{Env, Result};
 use napi_derive::napi;
 
+use crate::admission::{Outcome, outcome};
 use crate::budget::Budget;
-use crate::refusal::Refusal;
+use crate::login::device_in;
 use crate::testing::ManualClock;
-use crate::{Eventually, error, mailbox, policy, request, run, ticket};
-
-/// A ticket, a refusal, or nothing if no budget matched.
-pub type Outcome = Option<Either<Vec<i32>, Refusal>>;
+use crate::{Eventually, address, error, headers, policy, run, subject};
 
 /// The live counters of one policy.
 #[napi]
@@ -29,6 +25,7 @@ impl Limiter {
         policy: String,
         is_file: bool,
         language: String,
+        fields: String,
         clock: Option<&ManualClock>,
     ) -> Result<Self> {
         let policy = match is_file {
@@ -37,7 +34,14 @@ impl Limiter {
         };
         let language = Language::preferred(&language)
             .ok_or_else(|| error(format!("{language:?} is not a language: write 'en' or 'fr'")))?;
-        let builder = harmony_budget::Limiter::builder(policy).language(language);
+        let fields = match fields.as_str() {
+            "separate" => RateLimitFields::Separate,
+            "draft" => RateLimitFields::Draft,
+            "off" => RateLimitFields::Off,
+            _ => return Err(error("`rateLimitFields` is 'separate', 'draft' or 'off'")),
+        };
+        let builder =
+            harmony_budget::Limiter::builder(policy).language(language).rate_limit_fields(fields);
         builder.clock(ManualClock::or_system(clock)).build().map(Self).map_err(error)
     }
 
@@ -50,25 +54,24 @@ impl Limiter {
     /// The caller's address by the policy's `[address]` table. No peer is a Unix socket.
     #[napi(catch_unwind, strict)]
     pub fn address(&self, peer: Option<String>, raw_headers: Vec<String>) -> Option<String> {
-        let peer = request::peer(peer.as_deref())?;
-        self.0.address(peer, &request::headers(&raw_headers)).map(|address| address.to_string())
+        let peer = address::peer(peer.as_deref())?;
+        self.0.address(peer, &headers::from_raw(&raw_headers)).map(|address| address.to_string())
     }
 
-    /// The budgets of a request that goes by all these paths, in the order charged.
+    /// The budgets of a request that goes by all these targets.
     #[napi(catch_unwind, strict)]
-    pub fn budgets_of(&self, method: String, path: String, aliases: Vec<String>) -> Vec<String> {
-        let plan = self.0.plan(&RequestHead::new(&method, &path));
-        let plan = aliases.iter().fold(plan, |plan, alias| plan.and(&method, alias));
-        plan.budgets().map(|budget| budget.name().into()).collect()
+    pub fn budgets_of(&self, method: String, targets: Vec<String>) -> Vec<String> {
+        let plan = Plan::new(&self.0, &RequestHead::new("", ""));
+        names(&targets.iter().fold(plan, |plan, target| plan.and(&method, target)))
     }
 
-    /// The budgets of a request that no route names: the default one, or any for `* /{*rest}`.
+    /// The budgets that name no route in particular.
     #[napi(catch_unwind, strict)]
     pub fn default_budgets(&self) -> Vec<String> {
-        self.budgets_of("-".into(), "/-".repeat(64), Vec::new())
+        names(&Plan::new(&self.0, &RequestHead::new("", "")).and_defaults())
     }
 
-    /// Charges every budget that the request matches.
+    /// Charges every budget that the request matches, or none.
     #[napi(catch_unwind, strict)]
     pub fn admit<'env>(
         &self,
@@ -76,87 +79,66 @@ impl Limiter {
         method: String,
         target: String,
         address: Option<String>,
-        account: Option<String>,
+        account: Vec<String>,
+        cookie: Option<String>,
     ) -> Result<Eventually<'env, Outcome>> {
-        let (limiter, address, account) =
-            (self.0.clone(), visitor(&self.0, address.as_deref()), verified(account.as_deref()));
-        run(env, async move {
-            let request = RequestHead::new(&method, &target).account(account.as_ref());
-            outcome(limiter.plan(&request).apply(address.into()).get().await, &limiter)
-        })
+        let account = subject::account(&account);
+        let plan = self.0.plan(&RequestHead::new(&method, &target).account(account.as_ref()));
+        self.apply(env, &plan, address, cookie)
     }
 
-    /// Charges the budget of that name, whatever the route.
+    /// Charges every budget of those names, or none, whatever the route.
     #[napi(catch_unwind, strict)]
     pub fn admit_to<'env>(
         &self,
         env: &'env Env,
-        budget: String,
+        budgets: Vec<String>,
         address: Option<String>,
-        account: Option<String>,
+        account: Vec<String>,
+        cookie: Option<String>,
     ) -> Result<Eventually<'env, Outcome>> {
-        let budget = self.0.budget(&budget).map_err(error)?;
-        let (limiter, address, account) =
-            (self.0.clone(), visitor(&self.0, address.as_deref()), verified(account.as_deref()));
+        let account = subject::account(&account);
+        let mut plan = Plan::new(&self.0, &RequestHead::new("", "").account(account.as_ref()));
+        for name in budgets {
+            plan = plan.and_budget(&self.0.budget(&name).map_err(error)?);
+        }
+        self.apply(env, &plan, address, cookie)
+    }
+}
+
+impl Limiter {
+    fn apply<'env>(
+        &self,
+        env: &'env Env,
+        plan: &Plan<'_>,
+        address: Option<String>,
+        cookie: Option<String>,
+    ) -> Result<Eventually<'env, Outcome>> {
+        let (admission, limiter) = (plan.apply(self.payer(address)), self.0.clone());
         run(env, async move {
-            let request = RequestHead::new("", "").account(account.as_ref());
-            outcome(limiter.plan_for(&budget, &request).apply(address.into()).get().await, &limiter)
+            let admission = admission.get().await;
+            let with_device = admission.map(|it| it.map(|it| it.with_device(device_in(cookie))));
+            outcome(with_device, limiter)
         })
     }
 
-    /// [`Limiter::admit`] through a mailbox, unless the policy has a store. The function says
-    /// whether a budget matched, and if so leaves the ticket in the mailbox.
-    #[napi(catch_unwind, strict)]
-    pub fn admit_from<'env>(
-        &self,
-        env: &'env Env,
-        mailbox: Buffer,
-    ) -> Result<Option<Function<'env, (), Either<bool, Refusal>>>> {
-        if self.0.has_store() {
-            return Ok(None);
-        }
-        let limiter = self.0.clone();
-        let admit =
-            mailbox::reader(env, mailbox, move |_, slot, [method, target, address, account]| {
-                let account = verified(Some(account));
-                let request = RequestHead::new(method, target).account(account.as_ref());
-                match limiter.plan(&request).apply_local(visitor(&limiter, Some(address)).into()) {
-                    Ok(Some(admitted)) => {
-                        *slot = ticket::of(&admitted);
-                        Either::A(true)
-                    }
-                    Ok(None) => Either::A(false),
-                    Err(refusal) => Either::B(Refusal { refusal, limiter: limiter.clone() }),
-                }
+    /// The address comes from a framework here, which may have been told nothing of the proxy.
+    fn payer(&self, address: Option<String>) -> Payer {
+        static WARNING: Once = Once::new();
+        let address = address.as_deref().and_then(address::parse);
+        if let Some(address) = address.filter(|&address| self.0.trusts(Peer::Ip(address))) {
+            WARNING.call_once(|| {
+                tracing::warn!(
+                    "{address} was charged as a visitor but is a trusted proxy, so everyone behind \
+                     it may share one budget: in SvelteKit set ADDRESS_HEADER, elsewhere use \
+                     admitRequest"
+                );
             });
-        admit.map(Some)
+        }
+        address.into()
     }
 }
 
-/// The address comes from a framework here, which may have been told nothing of the proxy.
-#[inline]
-fn visitor(limiter: &harmony_budget::Limiter, address: Option<&str>) -> Option<IpAddr> {
-    static WARNING: Once = Once::new();
-    let address = request::address(address?)?;
-    if limiter.trusts(Peer::Ip(address)) {
-        WARNING.call_once(|| {
-            tracing::warn!(
-                "{address} was charged as a visitor but is a trusted proxy, so everyone behind it \
-                 may share one budget: in SvelteKit set ADDRESS_HEADER, elsewhere use admitRequest"
-            );
-        });
-    }
-    Some(address)
-}
-
-/// An empty id is nobody: as an account it would be one counter for all anonymous visitors.
-pub(crate) fn verified(account: Option<&str>) -> Option<Account> {
-    account.filter(|id| !id.is_empty()).map(Account::verified)
-}
-
-pub(crate) fn outcome(admission: Admission, limiter: &harmony_budget::Limiter) -> Outcome {
-    match admission {
-        Ok(admitted) => admitted.map(|admitted| Either::A(ticket::of(&admitted).into())),
-        Err(refusal) => Some(Either::B(Refusal { refusal, limiter: limiter.clone() })),
-    }
+fn names(plan: &Plan<'_>) -> Vec<String> {
+    plan.budgets().map(|budget| budget.name().into()).collect()
 }

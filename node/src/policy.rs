@@ -5,7 +5,7 @@ use napi::Result;
 
 use crate::error;
 
-/// JSON text keeps the order of the budgets, which is the order of charging.
+/// JSON text keeps the order of the budgets, which is the order that `RateLimit` lists.
 pub(crate) fn from_json(json: &str) -> Result<Policy> {
     let mut json = serde_json::Deserializer::from_str(json);
     let policy: Policy = serde_path_to_error::deserialize(&mut json).map_err(|cause| {

@@ -4,6 +4,8 @@ use harmony_budget::{Language, Limiter};
 use http::HeaderValue;
 use napi_derive::napi;
 
+use crate::headers::{self, Lines};
+
 /// A refusal, with the limiter that words it.
 #[napi]
 #[derive(Debug)]
@@ -19,7 +21,7 @@ pub struct Reply {
     /// 429 or 503.
     pub status: u16,
     /// Names and values.
-    pub headers: Vec<(String, String)>,
+    pub headers: Lines,
     /// JSON.
     pub body: String,
 }
@@ -40,9 +42,6 @@ impl Refusal {
         let language = Language::preferred(&accept_language);
         let language = language.map(|language| HeaderValue::from_static(language.tag()));
         let (head, body) = self.limiter.respond(&self.refusal, language.as_ref()).into_parts();
-        let headers = head.headers.iter().map(|(name, value)| {
-            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
-        });
-        Reply { status: head.status.as_u16(), headers: headers.collect(), body }
+        Reply { status: head.status.as_u16(), headers: headers::lines(&head.headers), body }
     }
 }

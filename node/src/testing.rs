@@ -7,7 +7,7 @@ use napi::Result;
 use napi_derive::napi;
 
 use crate::keys::Keys;
-use crate::{error, request, whole_number};
+use crate::{address, error, whole_number};
 
 /// A clock that moves only when told to.
 #[napi]
@@ -52,7 +52,7 @@ pub fn sign_exactly(
     issued_ms: i64,
     nonce: String,
 ) -> Result<String> {
-    let address = request::address(&address).ok_or_else(|| error("this is not an IP address"))?;
+    let address = address::parse(&address).ok_or_else(|| error("this is not an IP address"))?;
     let claim = Claim { address, method: &method, route: &route };
     let nonce = nonce.parse().map_err(error)?;
     let proof = harmony_proof::sign(&keys.0, claim, Timestamp(issued_ms), nonce).map_err(error)?;

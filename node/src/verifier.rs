@@ -6,9 +6,10 @@ use harmony_budget::{Peer, RequestHead};
 use napi::{Env, Result};
 use napi_derive::napi;
 
+use crate::admission::{Outcome, outcome};
 use crate::keys::Keys;
-use crate::limiter::{Limiter, Outcome, outcome, verified};
-use crate::{Eventually, error, request, run, whole_number};
+use crate::limiter::Limiter;
+use crate::{Eventually, address, error, headers, run, subject, whole_number};
 
 /// Verifies proofs and charges budgets.
 #[napi]
@@ -65,11 +66,11 @@ impl Verifier {
         target: String,
         peer: Option<String>,
         raw_headers: Vec<String>,
-        account: Option<String>,
+        account: Vec<String>,
     ) -> Result<Eventually<'env, (Finding, Outcome)>> {
-        let (headers, account) = (request::headers(&raw_headers), verified(account.as_deref()));
+        let (headers, account) = (headers::from_raw(&raw_headers), subject::account(&account));
         // A connection that was reset has no address left. Such requests share one counter.
-        let peer = request::peer(peer.as_deref()).unwrap_or(Peer::Ip(Ipv4Addr::UNSPECIFIED.into()));
+        let peer = address::peer(peer.as_deref()).unwrap_or(Peer::Ip(Ipv4Addr::UNSPECIFIED.into()));
         let request = RequestHead::new(&method, &target).headers(&headers).peer(peer);
         let (request, limiter) = (request.account(account.as_ref()), self.0.limiter().clone());
         let verdict = self.0.verify_plan(&request, limiter.plan(&request));
@@ -79,7 +80,7 @@ impl Verifier {
             let address = visitor.map(|visitor| visitor.address());
             let reason = visitor.and_then(|visitor| visitor.reason());
             let reason = reason.map(|reason| (reason.code(), reason.to_string()));
-            ((address.map(|address| address.to_string()), reason), outcome(admission, &limiter))
+            ((address.map(|address| address.to_string()), reason), outcome(admission, limiter))
         })
     }
 }

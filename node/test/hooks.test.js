@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { HEADER, Keys, Limiter } from 'harmony-visitor';
 import { harmony } from 'harmony-visitor/sveltekit';
+import { eventFor } from './support/events.js';
 import { KEY, recorder } from './support/servers.js';
 
 const keys = Keys.parse(KEY);
@@ -13,13 +14,6 @@ function hooksFor(rule, { url = 'http://api', ...options } = {}) {
   const login = { limit: 1, per: '15m', routes: ['POST /login'], ...rule };
   const policy = new Limiter({ budgets: { login, emails: { limit: 1, per: '1h' } } });
   return harmony({ policy, backend: { url, attest: ['POST /auth/login'], keys }, ...options });
-}
-
-function eventFor(path, { id = path, headers, ...more } = {}) {
-  const url = new URL(path, 'http://bff');
-  const request = new Request(url, { method: 'POST', headers });
-  const getClientAddress = () => '203.0.113.7';
-  return { url, request, route: { id }, params: {}, locals: {}, getClientAddress, ...more };
 }
 
 /** Whether a call to the backend, made for `event`, would carry a proof. */

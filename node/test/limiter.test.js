@@ -51,7 +51,7 @@ test('an unknown address is 503 only where a budget applies', async () => {
   }
 });
 
-test('budgets are charged in the order written', async () => {
+test('a request that one budget refuses is charged to no other', async () => {
   const limiter = new Limiter({ budgets: { z: { ...login, limit: 1 }, a: login } });
   await limiter.admit(from('203.0.113.7'));
   await assert.rejects(limiter.admit(from('203.0.113.7')), { budget: 'z' });
@@ -183,7 +183,7 @@ test('long or accented text is counted and signed like short ASCII', async () =>
   const signer = new Signer({ keys: Keys.parse(KEY) });
   const paths = ['/a', '/é', '/\u012f', ...[126, 127, 300].map((size) => `/${'a'.repeat(size)}`)];
 
-  for (const address of ['255.0.113.255', 'ffff:db8:8000::8000:1', '::']) {
+  for (const address of ['255.0.113.255', 'ffff:db8:8000::8000:1', '::1']) {
     for (const [index, path] of paths.entries()) {
       const admission = await limiter.admit(from(address, { path }));
       assert.deepEqual([admission.address, admission.standing.remaining], [address, 99 - index]);

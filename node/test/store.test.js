@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Keys, Limiter, Signer, Verifier } from 'harmony-visitor';
+import { harmony } from 'harmony-visitor/sveltekit';
+import { eventFor } from './support/events.js';
 import { runScript } from './support/script.js';
 import { freePort, KEY, start } from './support/servers.js';
 
@@ -45,6 +47,34 @@ test('an outage is a refusal, not a crash', async (t) => {
   await stop();
   await assert.rejects(limiter.admit(attempt), { code: 'store_unavailable', status: 503 });
   await assert.rejects(limiter.budget('login').reset({ other: 'x' }), { status: 503 });
+});
+
+test('peek and reset say when the store was not reached', async (t) => {
+  const { policy, stop } = await startRedis(t);
+  const store = { ...policy.store, when_down: 'local' };
+  const budget = new Limiter({ ...policy, store }).budget('login');
+  assert.deepEqual(await budget.peek({ other: 'x' }), { limit: 8, remaining: 8, reset: 0 });
+  await stop();
+  assert.equal((await budget.peek({ other: 'x' })).storeUnavailable, true);
+  await assert.rejects(budget.reset({ other: 'x' }), { code: 'store_unavailable' });
+});
+
+test('the hooks pay all of a route in the store or none, and give a success back', async (t) => {
+  const { policy } = await startRedis(t);
+  const { login } = policy.budgets;
+  const budgets = { login, few: { ...login, limit: 2, count: 'failures' } };
+  const backend = { url: 'http://api', attest: login.routes, keys: Keys.parse(KEY) };
+  const { handle, succeeded, limiter } = harmony({ policy: { ...policy, budgets }, backend });
+  const send = (work) =>
+    handle({
+      event: eventFor('/login'),
+      resolve: async (event) => new Response(await work(event)),
+    });
+
+  await send(succeeded);
+  const responses = await Promise.all(Array.from({ length: 20 }, () => send(() => {})));
+  assert.equal(responses.filter(({ ok }) => ok).length, 2);
+  assert.equal((await limiter.budget('login').peek({ address: attempt.address })).remaining, 5);
 });
 
 test('a process exits by itself, even after a worker was ended in mid-call', async (t) => {

@@ -120,12 +120,6 @@ impl Signer {
         }
         proof.ok()
     }
-
-    /// Counts and warns of a call that goes without a proof because your own limiter admitted a
-    /// visitor whose address it does not know.
-    pub fn report_no_address(&self) {
-        self.report.no_address(&self.clock);
-    }
 }
 
 /// `None` for a target with no path, such as `*`, or one that escaping makes too long.

@@ -3,12 +3,18 @@
 import type { RequestEvent } from '@sveltejs/kit';
 import { addon } from '../native.js';
 
-const FORWARDING = ['x-forwarded-for', 'x-real-ip', 'cf-connecting-ip', 'forwarded'];
+const FORWARDING = addon.forwardingHeaders();
 
 let warnedOfFailure = false;
 let warnedOfProxy = false;
 
-export function addressOf(event: RequestEvent): string | undefined {
+/** The header that adapter-node takes the address from. The variable may have an `envPrefix`. */
+export function addressHeader(): string | undefined {
+  const prefixed = Object.keys(process.env).find((name) => name.endsWith('ADDRESS_HEADER'));
+  return process.env.ADDRESS_HEADER ?? (prefixed && process.env[prefixed]);
+}
+
+export function addressOf(event: RequestEvent, header: string | undefined): string | undefined {
   let address: string | undefined;
   try {
     address = event.getClientAddress();
@@ -19,14 +25,22 @@ export function addressOf(event: RequestEvent): string | undefined {
       process.emitWarning(`getClientAddress() failed (${String(cause)}): ${cure}`, 'Harmony');
     }
   }
-  if (address && !warnedOfProxy) noticeProxy(address, event.request.headers);
+  const { headers } = event.request;
+  // adapter-node hands over the header's text, and how to read that depends on the header.
+  if (header && headers.get(header) === address) {
+    return addon.addressInHeader(header, address) ?? undefined;
+  }
+  if (address && !warnedOfProxy) noticeProxy(address, headers);
   return address;
 }
 
 /** Anyone can send these headers, so they only ever decide on the warning. */
 function noticeProxy(address: string, headers: Headers): void {
-  const forwarded = FORWARDING.map((name) => headers.get(name)).filter(Boolean);
-  if (forwarded.length === 0 || !addon.isUnnamedProxy(address, forwarded.join())) return;
+  const forwarded = FORWARDING.flatMap((name) => {
+    const value = headers.get(name);
+    return value ? [name, value] : [];
+  });
+  if (forwarded.length === 0 || !addon.isUnnamedProxy(address, forwarded)) return;
   warnedOfProxy = true;
   process.emitWarning(
     `getClientAddress() gave ${address}, which looks like a proxy, so everyone behind it ` +

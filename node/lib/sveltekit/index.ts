@@ -1,18 +1,19 @@
 // Only types come from SvelteKit: the application's copy is bundled, and ours would be another.
 import type { RequestEvent } from '@sveltejs/kit';
-import type { AccountId } from '../account.js';
+import type { Account } from '../account.js';
 import { Backend, type BackendOptions } from '../backend.js';
 import type { Subject } from '../budget.js';
 import { ConfigError, configure } from '../config-error.js';
-import { type Caller, Limiter } from '../limiter.js';
+import { DeviceCookie } from '../device.js';
+import { type Caller, Limiter, type LimiterOptions } from '../limiter.js';
 import { checkOptions } from '../options.js';
 import type { Policy } from '../policy.js';
 import { Refusal, type RefusalData } from '../refusal.js';
 import { HEADER } from '../signer.js';
-import { addressOf } from './address.js';
+import { addressHeader, addressOf } from './address.js';
 import { pathsOf } from './paths.js';
 import { lastingLimiter } from './reload.js';
-import { refuse, withCounts } from './respond.js';
+import { complete, refuse } from './respond.js';
 import { Visit } from './visit.js';
 
 type Awaitable<T> = T | Promise<T>;
@@ -24,12 +25,14 @@ export interface HarmonyOptions {
   /** The path of a TOML file, an object, or a limiter that you made. */
   policy: string | URL | Policy | Limiter;
   backend: BackendOptions;
-  /** The id of the account that your authentication has verified, in an earlier `handle`. */
-  account?: (event: RequestEvent) => Awaitable<AccountId>;
+  /** The account or API key that your authentication has verified, in an earlier `handle`. */
+  account?: (event: RequestEvent) => Awaitable<Account>;
   /** The page's language. The default is `params.lang`, or else the path's first segment. */
   language?: (event: RequestEvent) => string | null | undefined;
   /** When neither the page nor `Accept-Language` names French or English. The default is `'en'`. */
   defaultLanguage?: 'en' | 'fr';
+  /** Which `RateLimit` fields answers carry. The default is `'separate'`. */
+  rateLimitFields?: LimiterOptions['rateLimitFields'];
   /** Replaces the response to a refusal. It is given the built-in one. */
   onRefusal?: (input: {
     event: RequestEvent;
@@ -47,7 +50,7 @@ export interface Harmony {
     event: RequestEvent;
     resolve: (event: RequestEvent) => Awaitable<Response>;
   }) => Promise<Response>;
-  /** Signs the listed calls that `event.fetch` makes for an admitted request. */
+  /** Signs the listed calls that `event.fetch` makes, and carries the device cookie both ways. */
   handleFetch: (input: {
     event: RequestEvent;
     request: Request;
@@ -58,6 +61,11 @@ export interface Harmony {
    * or to `subject`. Gives undefined if it lets the attempt in.
    */
   limit: (event: RequestEvent, budget: string, subject?: Subject) => Promise<Refused | undefined>;
+  /**
+   * Reports that the request's attempt succeeded. Budgets with `count = "failures"` give back what
+   * its route and `limit` paid, unless they were charged more than once.
+   */
+  succeeded: (event: RequestEvent) => Promise<void>;
   /** For peeking, refunds and resets. */
   readonly limiter: Limiter;
 }
@@ -68,9 +76,10 @@ export function harmony(options: HarmonyOptions): Harmony {
   refusePublicKey();
   let loaded: { limiter: Limiter; backend: Backend } | undefined;
   const load = (): { limiter: Limiter; backend: Backend } => {
-    const { policy, defaultLanguage } = options;
+    const { policy, defaultLanguage: language, rateLimitFields } = options;
     loaded ??= {
-      limiter: policy instanceof Limiter ? policy : lastingLimiter(policy, defaultLanguage),
+      limiter:
+        policy instanceof Limiter ? policy : lastingLimiter(policy, { language, rateLimitFields }),
       backend: new Backend(options.backend ?? {}),
     };
     return loaded;
@@ -93,8 +102,17 @@ export function harmony(options: HarmonyOptions): Harmony {
     return current.visit;
   }
 
+  /** Undefined for a page that is being built. */
+  function need(event: RequestEvent, call: string): ReturnType<typeof find> {
+    const current = find(event);
+    if (current || isPrerendering(event)) return current;
+    throw new ConfigError(`${call}() needs harmony's \`handle\` in src/hooks.server.js`);
+  }
+
+  const header = addressHeader();
   async function callerOf(event: RequestEvent): Promise<Caller> {
-    return { address: addressOf(event), account: await options.account?.(event) };
+    const cookie = event.request.headers.get('cookie');
+    return { address: addressOf(event, header), account: await options.account?.(event), cookie };
   }
 
   /** As an `Accept-Language` value, in which the page's language comes first. */
@@ -109,46 +127,45 @@ export function harmony(options: HarmonyOptions): Harmony {
       if (isPrerendering(event)) return resolve(event);
 
       const visit = begin(event);
-      const [path, ...aliases] = pathsOf(event);
-      const budgets = load().limiter.native.budgetsOf(event.request.method, path, aliases);
+      const budgets = load().limiter.native.budgetsOf(event.request.method, pathsOf(event));
       try {
-        let caller: Caller | undefined;
-        for (const budget of budgets) {
-          caller ??= await callerOf(event);
-          await visit.payForRoute(budget, caller);
-        }
+        if (budgets.length > 0) await visit.payForRoute(budgets, await callerOf(event));
       } catch (refusal) {
         if (!(refusal instanceof Refusal)) throw refusal;
         visit.revoke();
         const response = refuse(event, refusal, languagesOf(event));
         return options.onRefusal?.({ event, refusal, response }) ?? response;
       }
-      const response = await resolve(event);
-      return withCounts(response, visit.admission);
+      return complete(await resolve(event), visit);
     },
 
     async handleFetch({ event, request, fetch }) {
       if (!loaded && isPrerendering(event)) return fetch(request);
-      return load().backend.forward(request, find(event)?.visit.admission, fetch);
+      const [{ backend }, visit] = [load(), find(event)?.visit];
+      const response = await backend.forward(request, visit?.admission, fetch);
+      const device = DeviceCookie.inResponse(response);
+      if (visit && !device.isEmpty && backend.isOriginOf(request)) visit.root.device = device;
+      return response;
     },
 
     async limit(given, budget, subject) {
-      const current = find(given);
-      if (!current) {
-        if (isPrerendering(given)) return undefined;
-        throw new ConfigError("limit() needs harmony's `handle` in src/hooks.server.js");
-      }
+      const current = need(given, 'limit');
+      if (!current) return undefined;
       // The event that `handle` saw: a remote function's own hides its URL.
       const { event, visit } = current;
       try {
         if (subject === undefined) await visit.payForHandler(budget, await callerOf(event));
-        else await load().limiter.budget(budget).charge(subject);
+        else await visit.payForSubject(budget, subject);
         return undefined;
       } catch (refusal) {
         if (!(refusal instanceof Refusal)) throw refusal;
         visit.revoke();
         return { ...refusal.data(languagesOf(event)), status: refusal.status };
       }
+    },
+
+    async succeeded(event) {
+      await need(event, 'succeeded')?.visit.succeeded();
     },
 
     get limiter() {
@@ -178,10 +195,14 @@ function check(options: HarmonyOptions): void {
     account: 'function',
     language: 'function',
     defaultLanguage: 'string',
+    rateLimitFields: 'string',
     onRefusal: 'function',
   });
   if (options.policy instanceof Limiter && options.defaultLanguage !== undefined) {
     throw new TypeError('a Limiter has a language of its own: move `defaultLanguage` there');
+  }
+  if (options.policy instanceof Limiter && options.rateLimitFields !== undefined) {
+    throw new TypeError('a Limiter has fields of its own: move `rateLimitFields` there');
   }
 }
 

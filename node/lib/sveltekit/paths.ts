@@ -7,7 +7,7 @@ const GROUP = /^\([^)]+\)$/;
 const BRACKETS = /\[(\[)?(\.\.\.)?([\w-]+)(?:=[\w-]+)?\]\]?|((?:\[[ux]\+[\da-f-]+\])+)/gi;
 
 /** The path as sent, then its other names. */
-export function pathsOf(event: RequestEvent): [string, ...string[]] {
+export function pathsOf(event: RequestEvent): string[] {
   const { method, url: sent } = event.request;
   // Here `url`, `route` and `params` are whatever the client put in a header.
   if (event.isRemoteRequest) return [new URL(sent).pathname];
@@ -16,7 +16,7 @@ export function pathsOf(event: RequestEvent): [string, ...string[]] {
   const pages = [event.url.pathname, ...(id === null ? [] : routePaths(id, event.params))];
   const action = method === 'POST' && sent.includes('?') ? actionOf(new URL(sent)) : undefined;
   const actions = action ? pages.map((page) => `${page.replace(/\/$/, '')}/${action}`) : [];
-  return [...new Set([...pages, ...actions])] as [string, ...string[]];
+  return [...new Set([...pages, ...actions])];
 }
 
 /**

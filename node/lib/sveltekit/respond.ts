@@ -2,8 +2,8 @@
 
 import type { RequestEvent } from '@sveltejs/kit';
 import { stringify } from 'devalue';
-import type { Admission } from '../admission.js';
 import type { Refusal } from '../refusal.js';
+import type { Visit } from './visit.js';
 
 const FORM = /^\s*(application\/x-www-form-urlencoded|multipart\/form-data)/i;
 
@@ -38,15 +38,12 @@ function page(message: string, language: string | null): string {
 `;
 }
 
-/** A refusal, or a relayed response that is nearer exhaustion, keeps its own counts. */
-export function withCounts(response: Response, admission: Admission | undefined): Response {
-  const standing = admission?.standing;
-  if (!admission || !standing || response.status === 429) return response;
-  const theirs = response.headers.get('ratelimit-remaining');
-  if (theirs !== null && Number(theirs) <= standing.remaining) return response;
-
+/** Adds the visit's counts and device cookie. A refusal keeps its own counts. */
+export function complete(response: Response, visit: Visit): Response {
+  const fields = response.status === 429 ? [] : visit.fieldsFor(response.headers);
   const add = (target: Response): Response => {
-    for (const [name, value] of Object.entries(admission.headers)) target.headers.set(name, value);
+    for (const [name, value] of fields) target.headers.set(name, value);
+    visit.device?.addTo(target.headers);
     return target;
   };
   try {

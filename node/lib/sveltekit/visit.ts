@@ -1,30 +1,37 @@
-import type { Admission } from '../admission.js';
+import { Admission } from '../admission.js';
+import type { Subject } from '../budget.js';
+import type { DeviceCookie } from '../device.js';
 import type { Caller, Limiter } from '../limiter.js';
-
-/** A promise, so that requests made at once can share one charge, or one refusal. */
-type Payment = Promise<Admission>;
+import type { Charge, Line } from '../native.js';
 
 /** What one request has paid: a visitor's own, or a same-origin subrequest made to serve it. */
 export class Visit {
+  /** What the backend has set, for the browser. Only the visitor's own request has one. */
+  device: DeviceCookie | undefined;
+  /** The visitor's own request: this one, unless it is a subrequest at any depth. */
+  readonly root: Visit;
   readonly #limiter: Limiter;
-  /** For a subrequest, at any depth: the visitor's own request. */
-  readonly #parent: Visit | undefined;
+  /** The latest charge to each budget. */
+  readonly #charges = new Map<string, Charge>();
+  /** The charges to a budget that was charged more than once. */
+  readonly #repeated = new Set<Charge>();
   /** Paid for the route, and not yet asked for by a handler. */
-  readonly #forHandler = new Map<string, Payment>();
+  #forHandler = new Set<string>();
   /** What subrequests may use in place of paying. */
-  readonly #forSubrequest = new Map<string, Payment>();
-  #nearest: Admission | undefined;
+  readonly #forSubrequest = new Map<string, Admission>();
+  /** Subrequests pay in turn, so that each knows what is covered. */
+  #lastPayment: Promise<unknown> | undefined;
+  #admission: Admission | undefined;
   #isRevoked = false;
 
-  constructor(limiter: Limiter, parent?: Visit) {
+  constructor(limiter: Limiter, root?: Visit) {
     this.#limiter = limiter;
-    this.#parent = parent;
+    this.root = root ?? this;
   }
 
-  /** The admission nearest exhaustion. Undefined until a budget has let the visitor in. */
+  /** For signing. Undefined until a budget has let the visitor in. */
   get admission(): Admission | undefined {
-    const root = this.#parent ?? this;
-    return this.#isRevoked || root.#isRevoked ? undefined : (this.#nearest ?? root.#nearest);
+    return this.#wasRefused ? undefined : (this.#admission ?? this.root.#admission);
   }
 
   /** After a refusal nothing is signed, even if another budget let the request in. */
@@ -32,16 +39,16 @@ export class Visit {
     this.#isRevoked = true;
   }
 
-  /** Pays a route's budget, unless the parent's payment covers it. */
-  async payForRoute(budget: string, caller: Caller): Promise<void> {
-    const parent = this.#parent;
-    if (parent && this.#limiter.native.defaultBudgets().includes(budget)) {
-      // Once per visit, or a page would cost as many requests as it has loads.
-      return this.#keep(await (parent.#forSubrequest.get(budget) ?? parent.#pay(budget, caller)));
+  /** Pays all of a route's budgets that the visitor's own request does not cover, or none. */
+  async payForRoute(budgets: string[], caller: Caller): Promise<void> {
+    const { root } = this;
+    if (root === this) await this.#pay(budgets, caller);
+    else {
+      const pay = () => this.#payAsSubrequest(budgets, caller);
+      root.#lastPayment = root.#lastPayment?.then(pay, pay) ?? pay();
+      await root.#lastPayment;
     }
-    const payment = (parent && take(parent.#forSubrequest, budget)) ?? this.#pay(budget, caller);
-    this.#forHandler.set(budget, payment);
-    this.#keep(await payment);
+    this.#forHandler = new Set(budgets);
   }
 
   /**
@@ -49,26 +56,63 @@ export class Visit {
    * this budget, that covers the first.
    */
   async payForHandler(budget: string, caller: Caller): Promise<void> {
-    this.#keep(await (take(this.#forHandler, budget) ?? this.#pay(budget, caller)));
+    if (this.#forHandler.delete(budget)) return;
+    this.#keep(budget, await this.#limiter.admitTo(budget, caller));
   }
 
-  #pay(budget: string, caller: Caller): Payment {
-    const payment = this.#limiter.admitTo(budget, caller);
-    this.#forSubrequest.set(budget, payment);
-    return payment;
+  async payForSubject(budget: string, subject: Subject): Promise<void> {
+    this.#note(budget, await this.#limiter.budget(budget).pay(subject));
   }
 
-  #keep(admission: Admission): void {
-    if (remaining(admission) <= remaining(this.#nearest)) this.#nearest = admission;
+  /** Of several attempts, nothing says which succeeded, and a guess must not be given back. */
+  async succeeded(): Promise<void> {
+    const single = [...new Set(this.#charges.values())].filter((it) => !this.#repeated.has(it));
+    await Promise.all(single.map((charge) => charge.succeeded()));
   }
-}
 
-function take(payments: Map<string, Payment>, budget: string): Payment | undefined {
-  const payment = payments.get(budget);
-  payments.delete(budget);
-  return payment;
-}
+  /** The `RateLimit` fields for a response, which may have been relayed with some of its own. */
+  fieldsFor(headers: Headers): Line[] {
+    if (this.#wasRefused || this.#charges.size === 0) return [];
+    let fields = [...headers].filter(([name]) => name.startsWith('ratelimit'));
+    for (const charge of new Set(this.#charges.values())) fields = charge.addFields(fields.flat());
+    return fields;
+  }
 
-function remaining(admission: Admission | undefined): number {
-  return admission?.standing?.remaining ?? Infinity;
+  get #wasRefused(): boolean {
+    return this.#isRevoked || this.root.#isRevoked;
+  }
+
+  async #payAsSubrequest(budgets: string[], caller: Caller): Promise<void> {
+    const covers = this.root.#forSubrequest;
+    const [covered, due] = [[...covers], budgets.filter((budget) => !covers.has(budget))];
+    const paid = due.length > 0 ? await this.#pay(due, caller) : undefined;
+    for (const [budget, admission] of covered) {
+      if (budgets.includes(budget)) this.#keep(budget, admission);
+    }
+    // A default budget is paid once per visit, or a page would cost as much as it has loads.
+    const defaults = this.#limiter.native.defaultBudgets();
+    for (const budget of budgets) {
+      const isDefault = defaults.includes(budget);
+      if (!isDefault && !due.includes(budget)) covers.delete(budget);
+      if (isDefault && paid && due.includes(budget)) covers.set(budget, paid);
+    }
+  }
+
+  async #pay(budgets: string[], caller: Caller): Promise<Admission> {
+    const admission = await this.#limiter.admitToAll(budgets, caller);
+    for (const budget of budgets) this.#keep(budget, admission);
+    return admission;
+  }
+
+  #keep(budget: string, admission: Admission): void {
+    this.#admission = admission;
+    this.#forSubrequest.set(budget, admission);
+    this.#note(budget, Admission.nativeOf(admission));
+  }
+
+  #note(budget: string, charge: Charge): void {
+    const earlier = this.#charges.get(budget);
+    if (earlier) this.#repeated.add(earlier).add(charge);
+    this.#charges.set(budget, charge);
+  }
 }

@@ -22,14 +22,14 @@ const FRENCH = 'Trop de tentatives. Réessayez dans 15 minutes.';
 const email = () => `${randomUUID()}@example.org`;
 
 /** Posts a form as `use:enhance` does. */
-async function submit(url, path) {
+async function submit(url, path, who = email()) {
   const headers = {
     origin: url,
     accept: 'application/json',
     'content-type': 'application/x-www-form-urlencoded',
     'x-sveltekit-action': 'true',
   };
-  const response = await call(url, path, { headers, body: `email=${email()}&password=x` });
+  const response = await call(url, path, { headers, body: `email=${who}&password=x` });
   const result = JSON.parse(response.body);
   return { ...response, result, data: result.data && parse(result.data) };
 }
@@ -207,6 +207,35 @@ for (const major of [3, 2]) {
         await screenshot(page, `sveltekit-${major}-${mode}-javascript`);
       });
     }
+
+    await t.test('a stranger cannot lock out a browser that has logged in', async () => {
+      async function browserAt(address) {
+        // Not the backend's host name, to which SvelteKit itself would pass every cookie.
+        const url = (await visitor(address)).replace('127.0.0.1', 'localhost');
+        const page = await browser.newPage({ locale: 'en-GB' });
+        return async (password) => {
+          await page.goto(`${url}/login`);
+          await page.locator('#svelte-announcer').waitFor({ state: 'attached' });
+          await page.fill('[name=email]', 'ada@example.org');
+          await page.fill('[name=password]', password);
+          await page.click('button');
+          return page.getByRole('alert').textContent();
+        };
+      }
+      const [ada, newcomer] = [await browserAt('203.0.113.18'), await browserAt('203.0.113.19')];
+      assert.equal(await ada('correct horse'), 'Welcome.');
+
+      const stranger = await visitor('198.51.100.20');
+      const guesses = await times(8, () => submit(stranger, '/login', 'ada@example.org'));
+      assert.equal(guesses.at(-1).result.status, 429);
+      assert.match(await newcomer('correct horse'), /^Too many attempts/);
+      assert.equal(await ada('correct horse'), 'Welcome.');
+      assert.doesNotMatch(bff.output + backend.output, /v1\.[0-9a-f]+\./);
+
+      // Her two logins have cost her address nothing at the BFF.
+      const next = await submit(await visitor('203.0.113.18'), '/login');
+      assert.equal(next.headers['ratelimit-remaining'], '7');
+    });
 
     await t.test('a remote function is limited by name, whatever route is claimed', async () => {
       const url = await visitor('203.0.113.16');

@@ -1,0 +1,96 @@
+//! Logins with known devices. JavaScript sees a token only as a line of a header.
+
+use harmony_budget::{DeviceCookie, Limiter, Login, LoginRequest};
+use http::HeaderMap;
+use http::header::{COOKIE, SET_COOKIE};
+use napi::bindgen_prelude::Either;
+use napi::{Env, Result};
+use napi_derive::napi;
+
+use crate::admission::Admission;
+use crate::budget::Budget;
+use crate::keys::Keys;
+use crate::refusal::Refusal;
+use crate::{Eventually, headers, run};
+
+/// Counts logins per email, with known devices apart.
+#[napi]
+#[derive(Clone, Debug)]
+pub struct LoginBudget {
+    logins: harmony_budget::LoginBudget,
+    limiter: Limiter,
+}
+
+#[napi]
+impl LoginBudget {
+    /// Makes and checks tokens with `keys`.
+    #[napi(constructor, catch_unwind, strict)]
+    pub fn new(budget: &Budget, keys: &Keys) -> Self {
+        let logins = harmony_budget::LoginBudget::new(budget.budget.clone(), keys.0.clone());
+        Self { logins, limiter: budget.limiter.clone() }
+    }
+
+    /// Counts one attempt, given the request's `Cookie` header.
+    #[napi(catch_unwind, strict)]
+    pub fn charge<'env>(
+        &self,
+        env: &'env Env,
+        email: String,
+        security_stamp: String,
+        cookie: Option<String>,
+        admission: Option<&Admission>,
+    ) -> Result<Eventually<'env, Either<LoginAttempt, Refusal>>> {
+        let Self { logins, limiter } = self.clone();
+        let admitted = admission.map(|admission| admission.admitted.clone());
+        let request = LoginRequest { device: device_in(cookie), admitted };
+        run(env, async move {
+            match logins.charge(Login::new(&email).security_stamp(&security_stamp), request).await {
+                Ok(attempt) => Either::A(LoginAttempt(Some(attempt))),
+                Err(refusal) => Either::B(Refusal { refusal, limiter }),
+            }
+        })
+    }
+
+    /// The `Set-Cookie` line that makes a browser known.
+    #[napi(catch_unwind, strict)]
+    pub fn remember(
+        &self,
+        email: String,
+        security_stamp: String,
+        cookie: Option<String>,
+    ) -> Option<String> {
+        let login = Login::new(&email).security_stamp(&security_stamp);
+        set_cookie(&self.logins.remember(login, &device_in(cookie)))
+    }
+}
+
+/// A login that has been charged.
+#[napi]
+#[derive(Debug)]
+pub struct LoginAttempt(Option<harmony_budget::LoginAttempt>);
+
+#[napi]
+impl LoginAttempt {
+    /// Reports success, once, and gives the `Set-Cookie` line that makes the browser known.
+    #[napi(catch_unwind, strict)]
+    pub fn succeeded<'env>(&mut self, env: &'env Env) -> Result<Eventually<'env, Option<String>>> {
+        let attempt = self.0.take();
+        run(env, async move { set_cookie(&attempt?.succeeded().await) })
+    }
+}
+
+/// The `Set-Cookie` line for the browser, given those of a backend's response.
+#[napi(catch_unwind, strict)]
+pub fn device_in_response(lines: Vec<String>) -> Option<String> {
+    set_cookie(&DeviceCookie::in_response(&headers::of(SET_COOKIE, lines)))
+}
+
+pub(crate) fn device_in(cookie: Option<String>) -> DeviceCookie {
+    DeviceCookie::in_request(&headers::of(COOKIE, cookie))
+}
+
+fn set_cookie(device: &DeviceCookie) -> Option<String> {
+    let mut headers = HeaderMap::new();
+    device.add_to_response(&mut headers);
+    headers.get(SET_COOKIE).map(headers::text)
+}
