@@ -1,8 +1,8 @@
 //! Format version 1: the keys, and the conversation with `script.lua`.
 
-use std::fmt::Write;
-use std::slice;
+use std::fmt::{self, Write};
 use std::sync::LazyLock;
+use std::{mem, slice};
 
 use redis::aio::ConnectionLike;
 use redis::{Cmd, ErrorKind, RedisResult, Script, ServerErrorKind, Value};
@@ -16,10 +16,43 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
 /// What the script does atomically: a transaction, or the part of one that lies in one slot.
 pub(super) struct Command {
-    pub(super) keys: SmallVec<[String; 3]>,
-    plan: String,
+    /// The keys, then the plan. One string, because a request's cost here is mostly allocation.
+    text: String,
+    key_ends: SmallVec<[u32; 4]>,
     claim_ms: Option<u64>,
-    entries: usize,
+    /// For each entry.
+    can_block: SmallVec<[bool; 16]>,
+}
+
+impl Command {
+    pub(super) fn keys(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+        let mut start = 0;
+        self.key_ends
+            .iter()
+            .map(move |&end| &self.text[mem::replace(&mut start, end as usize)..start])
+    }
+
+    fn new(keys: usize) -> Self {
+        let text = String::with_capacity(128 * keys);
+        Self { text, key_ends: SmallVec::new(), claim_ms: None, can_block: SmallVec::new() }
+    }
+
+    fn add_key(&mut self, key: fmt::Arguments<'_>) {
+        let _ = self.text.write_fmt(key);
+        self.key_ends.push(self.text.len() as u32);
+    }
+
+    fn add_to_plan<const N: usize>(&mut self, word: &str, numbers: [u64; N]) {
+        self.text.push_str(word);
+        for number in numbers {
+            self.text.push(' ');
+            self.text.push_str(itoa::Buffer::new().format(number));
+        }
+    }
+
+    fn plan(&self) -> &str {
+        &self.text[self.key_ends.last().map_or(0, |&end| end as usize)..]
+    }
 }
 
 /// A charge does both. Across slots, each is a command of its own.
@@ -69,32 +102,38 @@ impl Keyspace {
         (verb, cost, ends): (&str, u32, u64),
         entries: &[Entry],
     ) -> Command {
-        let mut plan = String::with_capacity(128);
-        let _ = write!(plan, "{verb} {} {cost} {ends}", u8::from(claim.is_some()));
-        let mut keys = SmallVec::new();
-        keys.extend(claim.map(|claim| format!("{}:once:{}", self.0, hex::encode(claim.token))));
-        for Entry { budget, id, quota, block_ms, rate_varies, shadow } in entries {
-            let [leaky, varies, shadow] = [quota.is_leaky(), *rate_varies, *shadow].map(u8::from);
-            let Quota { rate, room, per_ms, .. } = quota;
-            let _ = write!(plan, ",{leaky}{varies}{shadow} {rate} {room} {per_ms} {block_ms}");
+        let (prefix, mut command) = (&self.0, Command::new(entries.len() + 1));
+        if let Some(Claim { token, lifetime }) = claim {
+            command.add_key(format_args!("{prefix}:once:{}", const_hex::display(token)));
+            command.claim_ms = Some(lifetime.as_millis().max(1) as u64);
+        }
+        for Entry { budget, id, quota, block_ms, rate_varies, .. } in entries {
             // The algorithm is in the key, because each reads the value in its own way.
             let algorithm = if quota.is_leaky() { "bucket" } else { "window" };
-            let mut key = String::with_capacity(128);
-            let _ = write!(key, "{}:{algorithm}:{budget}:{id}", self.0);
-            let beside = |kind| format!("{}:{kind}:{{{key}}}", self.0);
-            let block = (*block_ms > 0).then(|| beside("block"));
-            let rate = rate_varies.then(|| beside("rate"));
-            keys.extend([key].into_iter().chain(block).chain(rate));
+            let key = format_args!("{prefix}:{algorithm}:{budget}:{id}");
+            command.add_key(key);
+            for (kind, is_kept) in [("block", *block_ms > 0), ("rate", *rate_varies)] {
+                if is_kept {
+                    command.add_key(format_args!("{prefix}:{kind}:{{{key}}}"));
+                }
+            }
+            command.can_block.push(*block_ms > 0);
         }
-        let claim_ms = claim.map(|claim| claim.lifetime.as_millis().max(1) as u64);
-        Command { keys, plan, claim_ms, entries: entries.len() }
+        command.add_to_plan(verb, [claim.is_some().into(), cost.into(), ends]);
+        for &Entry { quota, block_ms, rate_varies, shadow, .. } in entries {
+            command.add_to_plan(",", [quota.is_leaky(), rate_varies, shadow].map(u64::from));
+            command.add_to_plan("", [quota.rate.into(), quota.room.into(), quota.per_ms, block_ms]);
+        }
+        command
     }
 
     /// A write in the slot of `tag`. It fails where a read would not: on a read-only replica,
     /// and on a server that is out of memory.
     pub(super) fn probe(&self, tag: &str) -> Command {
-        let keys = [format!("{}:probe:{{{tag}}}", self.0)].into_iter().collect();
-        Command { keys, plan: "probe 0 0 0".into(), claim_ms: None, entries: 0 }
+        let mut command = Command::new(1);
+        command.add_key(format_args!("{}:probe:{{{tag}}}", self.0));
+        command.add_to_plan("probe", [0; 3]);
+        command
     }
 }
 
@@ -131,16 +170,17 @@ fn script_call<'a>(
     script: &str,
     commands: impl Iterator<Item = &'a Command> + Clone,
 ) -> Cmd {
-    let keys = commands.clone().flat_map(|command| &command.keys);
-    let mut call = redis::cmd(name);
-    call.arg(script).arg(keys.clone().count());
-    for key in keys {
+    let keys: usize = commands.clone().map(|command| command.key_ends.len()).sum();
+    let bytes: usize = commands.clone().map(|command| command.text.len() + 8).sum();
+    let mut call = Cmd::with_capacity(3 * keys + 4, bytes + 128);
+    call.arg(name).arg(script).arg(keys);
+    for key in commands.clone().flat_map(Command::keys) {
         call.arg(key);
     }
     // As many random bits as a Lua number holds.
     call.arg(rand::random::<u64>() >> 11);
     for command in commands {
-        call.arg(&command.plan).arg(command.claim_ms);
+        call.arg(command.plan()).arg(command.claim_ms);
     }
     call
 }
@@ -151,19 +191,23 @@ fn replies<'a>(
 ) -> Option<Vec<Reply>> {
     let now = *numbers.split_off_first()?;
     let longest = Quota::MAX_SPAN.as_millis() as u64;
-    let answer = |&[done, ends, amount, blocked_ms]: &[u64; 4]| Answer {
-        done: done == 1,
-        ends,
-        left_ms: ends.saturating_sub(now).min(longest),
-        amount: amount.min(Quota::MAX_COUNT.into()),
-        blocked_ms: blocked_ms.min(longest),
-    };
+    let mut next = || numbers.split_off_first().copied();
     let reply = |command: &Command| {
-        if command.claim_ms.is_some() && *numbers.split_off_first()? == 0 {
+        if command.claim_ms.is_some() && next()? == 0 {
             return Some(Reply::Replayed);
         }
-        let (answers, _) = numbers.split_off(..4 * command.entries)?.as_chunks();
-        Some(Reply::Answered(answers.iter().map(answer).collect()))
+        let mut answers = SmallVec::new();
+        for &can_block in &command.can_block {
+            let (left_ms, amount_and_done) = (next()?.min(longest), next()?);
+            answers.push(Answer {
+                done: amount_and_done % 2 == 1,
+                ends: now + left_ms,
+                left_ms,
+                amount: (amount_and_done / 2).min(Quota::MAX_COUNT.into()),
+                blocked_ms: if can_block { next()?.min(longest) } else { 0 },
+            });
+        }
+        Some(Reply::Answered(answers))
     };
     let replies = commands.map(reply).collect::<Option<_>>()?;
     numbers.is_empty().then_some(replies)

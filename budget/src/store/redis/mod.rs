@@ -149,7 +149,7 @@ async fn serve(router: Rc<Router>, mut jobs: mpsc::UnboundedReceiver<Job>) {
 }
 
 async fn answer(job: Job, spent: Rc<Spent>, router: Rc<Router>) {
-    let ask = transaction::run(&router, &job.transaction);
+    let ask = pin!(transaction::run(&router, &job.transaction));
     let mut work = pin!(spent.answer(&job.transaction, ask));
     select! {
         biased;

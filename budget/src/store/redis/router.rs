@@ -87,7 +87,8 @@ impl Router {
         let (command, mut redirects, mut waited) = (Rc::new(command), 0, Duration::ZERO);
         let home = || {
             let layout = self.context.layout.borrow();
-            layout.primary_of(&command.keys[0]).map(|at| self.shard(at)).ok_or(Unanswered::Down)
+            let primary = command.keys().next().and_then(|key| layout.primary_of(key));
+            primary.map(|at| self.shard(at)).ok_or(Unanswered::Down)
         };
         let (mut shard, mut is_asking) = (home()?, false);
         loop {

@@ -6,7 +6,8 @@
 -- A counter's amount is its key's value, and its end is the key's expiry.
 --
 -- Returns the time, then for each command: whether its claim is the first, if it makes one,
--- and unless it is not, four numbers for each counter: done, ends, amount, time left blocked.
+-- and unless it is not, for each counter: the time left, twice the amount plus 1 if done, and
+-- the time left blocked if it can be. Each number costs both sides, so there are few.
 
 local call, ceil, min, max = redis.call, math.ceil, math.min, math.max
 local KEYS, ARGV, tonumber = KEYS, ARGV, tonumber
@@ -62,7 +63,7 @@ end
 -- Anything that is not a live counter counts as none.
 local function load(key, leaky, span)
   local amount = values[key] and tonumber(values[key])
-  if not (amount and amount >= 0 and amount <= MAX_COUNT) then return 0, 0 end
+  if not (amount and amount >= 0 and amount <= MAX_COUNT and amount % 1 == 0) then return 0, 0 end
   local ends = call('PEXPIRETIME', key)
   -- A window keeps its count. A bucket's level was its expiry, so it starts empty.
   if ends == NO_EXPIRY then return save(key, leaky and 0 or now + span, amount) end
@@ -95,8 +96,9 @@ end
 local function charge(key, rule, ends, amount)
   if rule.leaky then return fill(key, rule, level(rule, ends, amount) + rule.weight) end
   if ends == 0 then return save(key, now + rule.span, rule.weight) end
-  values[key] = call('INCRBY', key, digits(rule.weight))
-  return ends, values[key]
+  amount = call('INCRBY', key, rule.cost)
+  values[key] = amount
+  return ends, amount
 end
 
 local function refund(key, rule, ends, amount, charge_ends)
@@ -133,18 +135,21 @@ end
 local plans = {}
 local function read(text)
   local verb, claims, cost, ends = string.match(text, '^(%a+) (%d) (%d+) (%d+)')
-  local plan = { verb = verb, claims = claims == '1', ends = tonumber(ends), keys = 0 }
+  local plan = {
+    verb = verb, counts = verb == 'charge' or verb == 'count', claims = claims == '1',
+    ends = tonumber(ends), keys = 0,
+  }
   local function next_key()
     plan.keys = plan.keys + 1
     return plan.keys - 1
   end
-  local form = ',(%d)(%d)(%d) (%d+) (%d+) (%d+) (%d+)'
+  local form = ', (%d) (%d) (%d) (%d+) (%d+) (%d+) (%d+)'
   for leaky, varies, shadow, rate, room, per, block in string.gmatch(text, form) do
     leaky, rate, per, block = leaky == '1', tonumber(rate), tonumber(per), tonumber(block)
     -- A cost too large to multiply exactly is far beyond the depth, and is refused all the same.
     local unit = leaky and per or 1
     plan[#plan + 1] = {
-      leaky = leaky, shadow = shadow == '1', rate = rate, block = block,
+      leaky = leaky, shadow = shadow == '1', rate = rate, block = block, cost = cost,
       depth = room * unit, weight = cost * unit, span = leaky and ceil(room * unit / rate) or per,
       key = next_key(), block_key = block > 0 and next_key(), rate_key = varies == '1' and next_key(),
     }
@@ -192,19 +197,22 @@ local function look(plan, rule, first_key)
 end
 
 local function run(plan, first_key)
-  local start, passes = length, plan.verb == 'charge' or plan.verb == 'count'
+  local passes = plan.counts
   for index = 1, #plan do
-    local at = length + 1
-    reply[at], reply[at + 1], reply[at + 2], reply[at + 3] = look(plan, plan[index], first_key)
-    passes, length = passes and (reply[at] == 1 or plan[index].shadow), length + 4
+    local rule = plan[index]
+    rule.done, rule.ends, rule.amount, rule.blocked = look(plan, rule, first_key)
+    passes = passes and (rule.done == 1 or rule.shadow)
   end
-  if not passes then return end
   for index = 1, #plan do
-    local rule, at = plan[index], start + 4 * index - 3
-    if reply[at] == 1 then
-      reply[at + 1], reply[at + 2] = charge(KEYS[first_key + rule.key], rule, reply[at + 1], reply[at + 2])
-      if rule.rate_key then save(KEYS[first_key + rule.rate_key], reply[at + 1], rule.rate) end
+    local rule = plan[index]
+    local ends, amount = rule.ends, rule.amount
+    if passes and rule.done == 1 then
+      ends, amount = charge(KEYS[first_key + rule.key], rule, ends, amount)
+      if rule.rate_key then save(KEYS[first_key + rule.rate_key], ends, rule.rate) end
     end
+    reply[length + 1], reply[length + 2] = ends > now and ends - now or 0, 2 * amount + rule.done
+    length = length + 2
+    if rule.block_key then reply[length + 1], length = rule.blocked, length + 1 end
   end
 end
 

@@ -119,7 +119,7 @@ impl Inbox {
             && keys < MAX_BATCH_KEYS
             && let Some(call) = self.next.take().or_else(|| self.calls.try_recv().ok())
         {
-            keys += call.command.keys.len();
+            keys += call.command.keys().len();
             batch.push(call);
         }
         batch

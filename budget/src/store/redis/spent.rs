@@ -5,6 +5,7 @@
 //! The rest wait for those answers.
 
 use std::cell::{Cell, RefCell};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -60,11 +61,12 @@ impl Spent {
         Self { callers: RefCell::default(), longest_hold, status }
     }
 
-    /// The reply to `transaction`, from memory or by `ask`.
+    /// The reply to `transaction`, from memory or by `ask`. That is borrowed, because each
+    /// function that owned it would add its size to the task.
     pub(super) async fn answer(
         &self,
         transaction: &Transaction,
-        ask: impl Future<Output = Reply>,
+        ask: Pin<&mut impl Future<Output = Reply>>,
     ) -> Reply {
         match transaction.operation {
             Operation::Charge { cost } => {
