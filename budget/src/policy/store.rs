@@ -35,7 +35,7 @@ impl StoreRule {
         }
     }
 
-    /// The deadline of every call, reconnecting included. The default is 100 ms.
+    /// How long a server may stay silent before it counts as down. The default is 100 ms.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self

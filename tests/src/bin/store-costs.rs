@@ -24,7 +24,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let store = StoreRule::new(&url, "harmony-backend-production");
     let policy = Policy::new()
         .budget("login", BudgetRule::new(2, LIFETIME))
-        .budget("api", BudgetRule::new(1, LIFETIME).burst(8))
+        .budget("api", BudgetRule::new(1, LIFETIME).burst(8).routes(["GET /api"]))
         .store(store.timeout(Duration::from_secs(10)).when_down(WhenDown::Refuse));
     let limiter = Limiter::new(policy)?;
     let (window, bucket) = (limiter.budget("login")?, limiter.budget("api")?);
@@ -34,12 +34,14 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let refuse = async |n| assert_eq!(window.charge(address(n)).await.unwrap_err().status(), 429);
     let pour = async |n| assert!(bucket.charge(address(n)).await.is_ok());
     let email = async |n| assert!(window.charge(Email(&format!("{n}@example.org"))).await.is_ok());
-    let claim = async |n: u32| {
+    let attest = async |path, n: u32| {
         let nonce = u128::from(n).to_le_bytes()[..12].try_into().unwrap();
-        let plan = Plan::new(&limiter, &RequestHead::new("POST", "/"));
-        let claimed = plan.apply_once(Payer::NoPeer, nonce, LIFETIME).unwrap().await;
-        assert!(matches!(claimed, Claimed::First(_)));
+        let plan = limiter.plan(&RequestHead::new("GET", path));
+        let claimed = plan.apply_once(Payer::Visitor(address(n % KEYS)), nonce, LIFETIME);
+        assert!(matches!(claimed.unwrap().await, Claimed::First(Ok(_))));
     };
+    let claim = async |n| attest("/", n).await;
+    let request = async |first, n| attest("/api", first + n).await;
 
     let mut server = Server(Client::open(url)?.get_connection()?);
     println!("operation         per call  server µs  script µs  bytes  per second");
@@ -49,8 +51,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     server.measure("bucket, new", 64, KEYS, pour).await?;
     server.measure("email, new", 64, 2 * KEYS, email).await?;
     server.measure("nonce", 64, 4 * KEYS, claim).await?;
-    server.measure("bucket, alone", 1, LONE_OPERATIONS, pour).await?;
-    server.measure("nonce, alone", 1, LONE_OPERATIONS, async |n| claim(4 * KEYS + n).await).await
+    server.measure("request", 64, KEYS, async |n| request(4 * KEYS, n).await).await?;
+    server.measure("request, alone", 1, LONE_OPERATIONS, async |n| request(5 * KEYS, n).await).await
 }
 
 struct Server(Connection);

@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use harmony_budget::{BudgetRule, Clock, Limiter, Policy, StoreRule};
 use harmony_tests::eventually;
 use harmony_verifier::testing::TestBff;
@@ -204,6 +205,25 @@ async fn a_full_queue_refuses_even_when_an_outage_would_not() {
     server.thaw();
     assert!(join_all(waiting).await.iter().all(Result::is_ok));
     assert_eq!(admitted(&budget, newcomer(), 10).await, 8);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run scripts/test"]
+async fn one_caller_can_take_only_part_of_the_queue() {
+    let server = Server::redis("").await;
+    let (budget, flooder) = (login(strict(&server.url())), newcomer());
+    budget.peek(flooder).await.unwrap();
+    server.freeze();
+    let mut flood: FuturesUnordered<_> = (0..5000).map(|_| budget.charge(flooder)).collect();
+    // Nine are with the server, and 4,096 wait for them.
+    for _ in 0..5000 - 9 - 4096 {
+        assert_eq!(flood.next().await.unwrap().unwrap_err().code(), "store_unavailable");
+    }
+    server.thaw();
+    let rest: Vec<_> = flood.collect().await;
+    let mut refusals = rest.iter().filter_map(|outcome| outcome.as_ref().err());
+    assert!(refusals.all(|refusal| refusal.code() == "rate_limited"));
+    assert_eq!(rest.iter().flatten().count(), 8);
 }
 
 #[tokio::test(flavor = "multi_thread")]

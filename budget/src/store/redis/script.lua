@@ -17,7 +17,7 @@ local MAX_COUNT, MAX_SPAN, NO_EXPIRY = 10000000, 366 * 86400000, -1
 if ARGV[2] == 'probe 0 0 0' then
   function call(name, ...)
     local result = redis.pcall(name, ...)
-    if type(result) == 'table' and result.err then error({ err = result.err .. ' (' .. name .. ')' }) end
+    if type(result) == 'table' and result.err then error(result.err .. ' (' .. name .. ')', 0) end
     return result
   end
 end
@@ -128,7 +128,7 @@ local function probe(key)
   call('PEXPIRE', key, '1', 'NX')
   local kept = call('PEXPIRETIME', key) == ends and call('INCRBY', key, '1') == 2
   call('DEL', key)
-  if not kept then error({ err = 'ERR the server does not keep what is written to it' }) end
+  if not kept then error('the server does not keep what is written to it', 0) end
 end
 
 -- Most commands in a call have the same plan, so each is read once.

@@ -206,3 +206,42 @@ impl Caller {
         self.cost_in_flight.get() > u64::from(room)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+    use std::pin::pin;
+
+    use super::*;
+    use crate::WhenDown;
+    use crate::address::Group;
+
+    #[tokio::test]
+    async fn only_recent_refusals_are_kept_and_only_so_many() {
+        let spent = Spent::new(Duration::ZERO, Status::new(WhenDown::Local));
+        let charge = async |caller: usize, done| {
+            let (id, quota) =
+                (CounterId::Address(Group(caller as u64)), Quota::new(1, 60_000, None));
+            let (budget, quota) = ("login".into(), quota.unwrap());
+            let entry = Entry { budget, id, quota, block_ms: 0, rate_varies: false, shadow: false };
+            let answer = Answer { done, left_ms: 60_000, amount: 1, ..Answer::UNTOUCHED };
+            spent.charge(&[entry], 1, pin!(ready(Reply::Answered([answer][..].into())))).await;
+        };
+        let kept = || spent.callers.borrow().len();
+        charge(0, true).await;
+        assert_eq!(kept(), 0);
+        for caller in 0..MAX_CALLERS + 10 {
+            charge(caller, false).await;
+        }
+        assert_eq!(kept(), MAX_CALLERS);
+
+        let now = Instant::now();
+        for (place, caller) in spent.callers.borrow().values().enumerate() {
+            let at =
+                if place < 5 { now + Duration::from_secs(60) } else { now - 2 * ASK_AGAIN_AFTER };
+            caller.refusal.update(|refusal| refusal.map(|refusal| Refusal { at, ..refusal }));
+        }
+        spent.sweep();
+        assert_eq!(kept(), 5);
+    }
+}
