@@ -15,6 +15,8 @@ use crate::respond::Refusal;
 /// What the budgets said of a request: `Ok(None)` if none matched it.
 pub type Admission = Result<Option<Admitted>, Refusal>;
 
+type Refundable = Vec<(Budget, Receipt)>;
+
 /// A request that a budget matched and let in. Signing a proof needs one.
 ///
 /// The layers put it in the request's extensions, and it is an axum extractor.
@@ -24,7 +26,7 @@ pub struct Admitted {
     /// Each budget's id, and where the caller stands unless it is a shadow or did not count.
     paid: SmallVec<[(u64, Option<Standing>); 1]>,
     /// The charges of budgets that count failures. Clones share them, so each is refunded once.
-    refundable: Option<Arc<Lock<Vec<(Budget, Receipt)>>>>,
+    refundable: Option<Arc<Lock<Refundable>>>,
     device: DeviceCookie,
 }
 
@@ -45,7 +47,10 @@ impl Admitted {
 
     /// Where the visitor stands with the budget nearest exhaustion, if any counted.
     pub fn standing(&self) -> Option<Standing> {
-        self.nearest().map(|(_, standing)| standing)
+        // Of two with as much left, the slower to come back; of two alike, the first.
+        let nearness = |standing: Standing| (u32::MAX - standing.remaining(), standing.reset());
+        let standings = self.standings().map(|(_, standing)| standing);
+        standings.reduce(|one, other| if nearness(other) > nearness(one) { other } else { one })
     }
 
     /// The device tokens that the visitor's browser sent to this BFF, to pass on to the backend.
@@ -108,12 +113,6 @@ impl Admitted {
     /// The budgets that counted, by id.
     pub(crate) fn standings(&self) -> impl Iterator<Item = (u64, Standing)> {
         self.paid.iter().filter_map(|&(budget, standing)| Some((budget, standing?)))
-    }
-
-    /// Of two with as much left, the slower to come back; of two alike, the first.
-    pub(crate) fn nearest(&self) -> Option<(u64, Standing)> {
-        let nearness = |standing: Standing| (u32::MAX - standing.remaining(), standing.reset());
-        self.standings().reduce(|a, b| if nearness(b.1) > nearness(a.1) { b } else { a })
     }
 }
 

@@ -4,6 +4,8 @@ use std::convert::Infallible;
 
 use axum::extract::FromRequestParts;
 use axum::response::{IntoResponse, IntoResponseParts, Response, ResponseParts};
+use harmony_proof::Clock;
+use harmony_support::Throttle;
 use http::StatusCode;
 use http::request::Parts;
 
@@ -12,18 +14,26 @@ use crate::budget::Receipt;
 use crate::device::DeviceCookie;
 use crate::layer::response::Provisional;
 use crate::login::LoginRequest;
+use crate::request::RequestHead;
 use crate::respond::{Refusal, Responder};
 
-/// Without one the program is at fault, so the answer is 500 with the cure.
+/// Without one the program is at fault, so the answer is 500, and the log has the cure.
 impl<S: Sync> FromRequestParts<S> for Admitted {
     type Rejection = (StatusCode, &'static str);
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
-        request.extensions.get().cloned().ok_or((
-            StatusCode::INTERNAL_SERVER_ERROR,
-            "no budget admitted this request: add AdmitLayer or VerifyLayer after the routes, and \
-             list this route in a budget of the policy",
-        ))
+        request.extensions.get().cloned().ok_or_else(|| {
+            static LOGGED: Throttle = Throttle::new();
+            if LOGGED.allows(Clock::system().coarse_ms()) {
+                tracing::error!(
+                    "no budget admitted {} {:?}: add AdmitLayer or VerifyLayer after the routes, \
+                     and list this route in a budget of the policy",
+                    request.method,
+                    format!("{:.200}", RequestHead::from(&*request).path())
+                );
+            }
+            (StatusCode::INTERNAL_SERVER_ERROR, "Internal Server Error")
+        })
     }
 }
 

@@ -25,7 +25,7 @@
 //! | `axum` (default) | Extractors, `ConnectInfo`, refusals as responses |
 //! | `toml` (default) | `Policy::from_file` and `Policy::from_toml` |
 //! | `serde` | `Deserialize` for [`Policy`] |
-//! | `metrics` (default) | Counters and gauges through the `metrics` facade |
+//! | `metrics` (default) | Counters and gauges through the `metrics` facade too |
 //! | `redis` | The shared store |
 //! | `testing` | The `testing` module |
 
@@ -67,7 +67,7 @@ pub use eventually::Eventually;
 pub use harmony_proof::{Clock, Keys, Login};
 #[cfg(feature = "tower")]
 pub use layer::{Admit, AdmitLayer, AdmitService, ResponseBody, ResponseFuture};
-pub use limiter::{Limiter, LimiterBuilder};
+pub use limiter::{Limiter, LimiterBuilder, metrics};
 pub use login::{LoginAttempt, LoginBudget, LoginRequest};
 pub use plan::{Claimed, Payer, Plan};
 pub use policy::{

@@ -2,9 +2,13 @@
 
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use harmony_proof::Clock;
+use harmony_support::{meter, upkeep};
 use http::{HeaderMap, HeaderValue, Response};
 use indexmap::IndexMap;
 
@@ -12,23 +16,32 @@ use crate::address::Peer;
 use crate::admitted::Admitted;
 use crate::budget::{Budget, Shared, State, Watch};
 use crate::error::PolicyError;
-use crate::policy::Policy;
+use crate::policy::{Policy, StoreRule};
 use crate::respond::{Language, RateLimitFields, Refusal, Responder};
 use crate::rules::Rules;
 use crate::store::{self, Store};
 use crate::warnings::Warnings;
+
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 /// The live counters of one [`Policy`]. Clones share them.
 #[derive(Clone)]
 pub struct Limiter(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
-    pub(crate) rules: Rules,
-    /// In the order of the rules' budgets.
-    pub(crate) budgets: IndexMap<Arc<str>, Budget>,
+    pub(crate) in_force: ArcSwap<InForce>,
     pub(crate) shared: Arc<Shared>,
     pub(crate) responder: Responder,
     pub(crate) warnings: Warnings,
+    /// The `[store]` table, which cannot change. Its lock lets one reload run at a time.
+    store_rule: Mutex<Option<StoreRule>>,
+}
+
+/// What a reload swaps whole.
+pub(crate) struct InForce {
+    pub(crate) rules: Rules,
+    /// In the order of the rules' budgets.
+    pub(crate) budgets: IndexMap<Arc<str>, Budget>,
 }
 
 impl Limiter {
@@ -45,8 +58,9 @@ impl Limiter {
     /// The budget of that name, for handlers to charge. Look it up at start, so that a
     /// misspelt name stops the program there.
     pub fn budget(&self, name: &str) -> Result<Budget, PolicyError> {
-        self.0.budgets.get(name).cloned().ok_or_else(|| {
-            let known: Vec<_> = self.0.budgets.keys().collect();
+        let budgets = &self.0.in_force.load().budgets;
+        budgets.get(name).map(Budget::leased).ok_or_else(|| {
+            let known: Vec<_> = budgets.keys().collect();
             PolicyError::new(format!(
                 "no budget is named {name:?}: add it, or use one of {known:?}"
             ))
@@ -55,17 +69,55 @@ impl Limiter {
 
     /// Every budget, in the order of the policy.
     pub fn budgets(&self) -> Vec<Budget> {
-        self.0.budgets.values().cloned().collect()
+        self.0.in_force.load().budgets.values().map(Budget::leased).collect()
+    }
+
+    /// Puts another policy in force, for every clone and layer. A budget that keeps its name keeps
+    /// its counters, and new numbers apply to them at once.
+    ///
+    /// # Errors
+    ///
+    /// If the policy is invalid, has another `[store]` table, or lacks a budget that the program
+    /// still holds from [`Limiter::budget`]. Nothing changes then.
+    pub fn reload(&self, policy: Policy) -> Result<(), PolicyError> {
+        let rules = Rules::new(&policy)?;
+        let store_rule = self.0.store_rule.lock().unwrap_or_else(PoisonError::into_inner);
+        if *store_rule != policy.store {
+            let problem = "this cannot change in a reload: put it back, or restart";
+            return Err(PolicyError::at("store", problem));
+        }
+        let old = &self.0.in_force.load_full().budgets;
+        let is_held = |budget: &&Budget| Arc::strong_count(&budget.0.lease) > 1;
+        if let Some(lost) =
+            old.values().filter(is_held).find(|it| !policy.budgets.contains_key(it.name()))
+        {
+            let problem = "the program still charges this budget: put it back";
+            return Err(PolicyError::at(lost.name(), problem).under("budgets"));
+        }
+        self.0.in_force.store(InForce::new(rules, old, &self.0.shared).into());
+        policy.warnings().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(())
+    }
+
+    /// The series of this limiter, its store and its verifiers, and of the process's signers, in
+    /// Prometheus's text format. It needs no recorder.
+    pub fn metrics(&self) -> String {
+        meter::render(Some(self.id()))
+    }
+
+    /// A number that this limiter shares with its clones alone.
+    pub fn id(&self) -> u64 {
+        self.0.shared.id
     }
 
     /// The caller's address by the policy's `[address]` table; `None` if it is unknown.
     pub fn address(&self, peer: Peer, headers: &HeaderMap) -> Option<IpAddr> {
-        self.0.rules.resolver.resolve(peer, headers)
+        self.0.in_force.load().rules.resolver.resolve(peer, headers)
     }
 
     /// Whether `peer` is one of the policy's trusted proxies.
     pub fn trusts(&self, peer: Peer) -> bool {
-        self.0.rules.resolver.trusts(peer)
+        self.0.in_force.load().rules.resolver.trusts(peer)
     }
 
     /// The response to a refused request, given its `Accept-Language` header.
@@ -80,18 +132,15 @@ impl Limiter {
     /// Adds the `RateLimit` fields of an admitted request to its response's headers.
     pub fn add_rate_limit_fields(&self, admitted: &Admitted, headers: &mut HeaderMap) {
         let fields = self.0.responder.fields;
-        let write = |(id, standing): (u64, crate::count::Standing)| {
-            let budget = || self.0.budgets.values().find(|budget| budget.0.id == id);
-            fields.write(
-                headers,
-                || budget().map_or("", Budget::name),
-                &standing,
-                standing.reset(),
-            );
-        };
-        match fields {
-            RateLimitFields::Draft => admitted.standings().for_each(write),
-            _ => admitted.nearest().into_iter().for_each(write),
+        if fields == RateLimitFields::Draft {
+            for budget in self.0.in_force.load().budgets.values() {
+                if let Some((_, standing)) = admitted.standings().find(|(id, _)| *id == budget.0.id)
+                {
+                    fields.write(headers, budget.name(), &standing, standing.reset());
+                }
+            }
+        } else if let Some(standing) = admitted.standing() {
+            fields.write(headers, "", &standing, standing.reset());
         }
     }
 
@@ -114,7 +163,7 @@ impl Limiter {
     where
         O: Fn(IpAddr) + Send + Sync + 'static,
     {
-        if let Some(rule) = self.0.rules.budgets.first() {
+        if let Some(rule) = self.0.in_force.load().rules.budgets.first() {
             self.0.shared.watch.add(rule.grouping.group(address), || Box::new(observer()));
         }
     }
@@ -122,7 +171,7 @@ impl Limiter {
 
 impl fmt::Debug for Limiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Limiter").field(&self.0.budgets.keys()).finish()
+        f.debug_tuple("Limiter").field(&self.0.in_force.load().budgets.keys()).finish()
     }
 }
 
@@ -156,6 +205,7 @@ impl LimiterBuilder {
 
     /// Replaces the response to a refusal, one that a handler returns under a layer included.
     /// `replace` is given the built-in response, so that it can keep its status and headers.
+    /// Under a `VerifyLayer`, that response's extensions hold the `Visitor`.
     pub fn on_refusal(
         mut self,
         replace: impl Fn(&Refusal, Response<String>) -> Response<String> + Send + Sync + 'static,
@@ -168,19 +218,43 @@ impl LimiterBuilder {
     pub fn build(self) -> Result<Limiter, PolicyError> {
         let rules = Rules::new(&self.policy)?;
         self.policy.warnings().for_each(|warning| tracing::warn!("{warning}"));
-        let store =
-            store::open(self.policy.store.as_ref()).map_err(|error| error.under("store"))?;
-        Ok(self.start(rules, store))
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let store = store::open(self.policy.store.as_ref(), id).map_err(|it| it.under("store"))?;
+        Ok(self.start(id, rules, store))
     }
 
-    pub(crate) fn start(self, rules: Rules, store: Option<Arc<dyn Store>>) -> Limiter {
-        let Self { clock, responder, .. } = self;
-        let shared =
-            Arc::new(Shared { clock, store, fields: responder.fields, watch: Watch::new() });
-        let budgets = rules.budgets.iter().map(|rule| {
-            (Arc::clone(&rule.name), Budget(State::new(Arc::clone(rule), Arc::clone(&shared))))
+    pub(crate) fn start(self, id: u64, rules: Rules, store: Option<Arc<dyn Store>>) -> Limiter {
+        let Self { policy, clock, responder } = self;
+        let (fields, watch) = (responder.fields, Watch::new());
+        let shared = Arc::new(Shared { id, clock, store, fields, watch });
+        let inner = Arc::new(Inner {
+            in_force: ArcSwap::from_pointee(InForce::new(rules, &IndexMap::new(), &shared)),
+            shared,
+            responder,
+            warnings: Warnings::default(),
+            store_rule: Mutex::new(policy.store),
         });
-        let (budgets, warnings) = (budgets.collect(), Warnings::default());
-        Limiter(Arc::new(Inner { rules, budgets, shared, responder, warnings }))
+        upkeep::every(SWEEP_EVERY, &inner, |inner| {
+            inner.in_force.load_full().budgets.values().for_each(|budget| budget.0.sweep());
+            meter::announce();
+        });
+        Limiter(inner)
     }
+}
+
+impl InForce {
+    /// Takes over each of the `old` budgets whose name the rules keep.
+    fn new(rules: Rules, old: &IndexMap<Arc<str>, Budget>, shared: &Arc<Shared>) -> Self {
+        let budgets = rules.budgets.iter().map(|rule| {
+            let kept = old.get(&rule.name).inspect(|budget| budget.0.enforce(rule)).cloned();
+            (Arc::clone(&rule.name), kept.unwrap_or_else(|| Budget::new(State::new(rule, shared))))
+        });
+        Self { budgets: budgets.collect(), rules }
+    }
+}
+
+/// Every series of the process in Prometheus's text format, with those of its limiters combined.
+pub fn metrics() -> String {
+    meter::render(None)
 }

@@ -87,7 +87,7 @@ impl LoginBudget {
     ) -> Result<Receipt, Refusal> {
         let (login, state) = (login.into(), &self.budget.0);
         let target = match device.tokens().any(|token| self.accepts(&token, login)) {
-            true => state.target_at(CounterId::known(login), state.rule.quota),
+            true => state.plain_target(CounterId::known(login)),
             false => state.target(Subject::Email(login.email())),
         };
         self.budget.charge_target(target, cost).await

@@ -1,15 +1,19 @@
 //! A request's way through a limiter: plan which counters pay, apply that, and settle.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
+
+use arc_swap::Guard;
 
 use crate::admitted::{Admission, Admitted};
 use crate::budget::apply::{self, Applied, Charge, Charges};
 use crate::budget::{Budget, State, Target};
 use crate::device::DeviceCookie;
 use crate::eventually::Eventually;
-use crate::limiter::Limiter;
+use crate::limiter::{InForce, Limiter};
 use crate::policy::WhenUnknown;
 use crate::request::RequestHead;
 use crate::respond::{Refusal, RefusalKind};
@@ -52,10 +56,11 @@ impl Limiter {
 /// assert_eq!(plan.apply_local(visitor).unwrap_err().budget(), "login");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug)]
 #[must_use]
 pub struct Plan<'a> {
     limiter: Cow<'a, Limiter>,
+    /// The policy that it was made under.
+    in_force: Guard<Arc<InForce>>,
     budgets: Matches,
     account: Option<Cow<'a, Account>>,
 }
@@ -100,20 +105,25 @@ impl<'a> Plan<'a> {
     #[inline]
     pub fn new(limiter: &'a Limiter, request: &RequestHead<'a>) -> Self {
         let account = request.account.map(Cow::Borrowed);
-        Self { limiter: Cow::Borrowed(limiter), budgets: Matches::new(), account }
+        Self {
+            limiter: Cow::Borrowed(limiter),
+            in_force: limiter.0.in_force.load(),
+            budgets: Matches::new(),
+            account,
+        }
     }
 
     /// Adds the budgets of another name for the same request, as when a framework has rewritten
     /// its path. Each budget is still paid once.
     #[inline]
     pub fn and(mut self, method: &str, target: &str) -> Self {
-        self.limiter.0.rules.routes.add_matches(method, target, &mut self.budgets);
+        self.in_force.rules.routes.add_matches(method, target, &mut self.budgets);
         self
     }
 
     /// Adds this budget, whatever the route, unless it is another limiter's.
     pub fn and_budget(mut self, budget: &Budget) -> Self {
-        let place = self.limiter.0.budgets.get_full(budget.name());
+        let place = self.in_force.budgets.get_full(budget.name());
         self.add(place.filter(|it| it.2.0.id == budget.0.id).map(|(place, ..)| place as u16));
         self
     }
@@ -121,19 +131,19 @@ impl<'a> Plan<'a> {
     /// Adds the budgets that name no route in particular: the default one, and any for
     /// `* /{*rest}`. An adapter may charge those once for a request and all its subrequests.
     pub fn and_defaults(mut self) -> Self {
-        self.add(self.limiter.0.rules.routes.defaults());
+        self.add(self.in_force.rules.routes.defaults());
         self
     }
 
     /// Keeps the budgets that `keep` says yes to, such as those not yet
     /// [paid](Admitted::has_paid).
     pub fn retain(&mut self, mut keep: impl FnMut(&Budget) -> bool) {
-        self.budgets.retain(|&mut place| keep(&self.limiter.0.budgets[usize::from(place)]));
+        self.budgets.retain(|&mut place| keep(&self.in_force.budgets[usize::from(place)]));
     }
 
     /// Its budgets, in the order of the policy.
     pub fn budgets(&self) -> impl Iterator<Item = &Budget> {
-        self.budgets.iter().map(|&place| &self.limiter.0.budgets[usize::from(place)])
+        self.budgets.iter().map(|&place| &self.in_force.budgets[usize::from(place)])
     }
 
     /// Whether no budget applies.
@@ -144,7 +154,14 @@ impl<'a> Plan<'a> {
     /// A plan that can outlive the request, to apply after a wait.
     pub fn into_owned(self) -> Plan<'static> {
         let account = self.account.map(|account| Cow::Owned(account.into_owned()));
-        Plan { limiter: Cow::Owned(self.limiter.into_owned()), budgets: self.budgets, account }
+        // A thread has few places for guards, which are meant to be brief.
+        let in_force = Guard::from_inner(Guard::into_inner(self.in_force));
+        Plan {
+            limiter: Cow::Owned(self.limiter.into_owned()),
+            in_force,
+            budgets: self.budgets,
+            account,
+        }
     }
 
     /// Applies the plan to the caller that the policy's `[address]` table finds in `request`.
@@ -152,7 +169,8 @@ impl<'a> Plan<'a> {
         if self.is_empty() {
             return Eventually::Ready(Ok(None));
         }
-        let address = request.peer.map(|peer| self.limiter.address(peer, request.headers));
+        let address =
+            request.peer.map(|peer| self.in_force.rules.resolver.resolve(peer, request.headers));
         let device = DeviceCookie::in_request(request.headers);
         let admission = self.apply(address.map_or(Payer::NoPeer, Payer::from));
         admission.map(|admission| Ok(admission?.map(|admitted| admitted.with_device(device))))
@@ -224,7 +242,7 @@ impl<'a> Plan<'a> {
             return Ok(None);
         }
         let mut admitted = Admitted::new(payer.address());
-        for Budget(budget) in self.budgets() {
+        for budget in self.budgets().map(|budget| &budget.0) {
             match self.counter_of(budget, payer)? {
                 Some(target) => charges.push(Charge::new(budget, target)),
                 None => admitted.note(budget.id, None),
@@ -236,29 +254,30 @@ impl<'a> Plan<'a> {
     /// `None` if the policy lets the request pass uncounted.
     #[inline]
     fn counter_of(&self, budget: &State, payer: Payer) -> Result<Option<Target>, Refusal> {
-        let (rule, limiter) = (&budget.rule, &self.limiter.0);
+        let (rule, limiter) = (budget.rule(), &self.limiter.0);
+        let when_unknown = self.in_force.rules.when_unknown;
         let account = self.account.as_deref().filter(|_| rule.account_quota.is_some());
         Ok(match (payer, account) {
             (Payer::NoPeer, _) => {
                 limiter.warnings.no_peer();
-                budget.refuse(RefusalKind::AddressUnknown).map_err(Refusal::for_want_of_a_peer)?;
+                budget.refuse(RefusalKind::AddressUnknown, rule.shadow)?;
                 None
             }
             (Payer::Visitor(address), _) if rule.grouping.is_exempt(address) => None,
-            (_, Some(account)) => Some(budget.target(Subject::Verified(account))),
+            (_, Some(account)) => Some(budget.target_by(rule, Subject::Verified(account))),
             (Payer::Visitor(address) | Payer::Intermediary(address), None) => {
-                Some(budget.target(Subject::Address(address)))
+                Some(budget.target_by(rule, Subject::Address(address)))
             }
             (Payer::Unconfirmed { caller, named }, None) => {
                 let pair =
                     format!("{} {}", rule.grouping.group(caller), rule.grouping.group(named));
-                Some(budget.target_at(CounterId::of(Kind::Pair, &pair), rule.quota))
+                Some(budget.plain_target(CounterId::of(Kind::Pair, &pair)))
             }
             // Never one counter for everyone behind the proxy: that is the lock-out again.
             (Payer::UnknownAddress, None) => {
-                limiter.warnings.unknown_address(limiter.rules.when_unknown);
-                if limiter.rules.when_unknown == WhenUnknown::Refuse {
-                    budget.refuse(RefusalKind::AddressUnknown)?;
+                limiter.warnings.unknown_address(when_unknown);
+                if when_unknown == WhenUnknown::Refuse {
+                    budget.refuse(RefusalKind::AddressUnknown, rule.shadow)?;
                 }
                 None
             }
@@ -272,11 +291,11 @@ fn settle(admitted: Option<Admitted>, charges: &[Charge<'_>]) -> Admission {
     let Some(mut admitted) = admitted else { return Ok(None) };
     let mut longest: Option<Refusal> = None;
     for Charge { budget, target, outcome } in charges {
-        match budget.settle(target.id, 1, *outcome) {
+        match budget.settle(target, 1, *outcome) {
             Ok(receipt) => {
-                admitted.note(budget.id, (!budget.rule.shadow).then_some(receipt.standing));
-                if budget.rule.counts_failures {
-                    admitted.refund_on_success(Budget(budget.as_ref().clone()), receipt);
+                admitted.note(budget.id, (!target.shadow).then_some(receipt.standing));
+                if budget.rule().counts_failures {
+                    admitted.refund_on_success(Budget::new(Arc::clone(budget)), receipt);
                 }
             }
             Err(refusal) => {
@@ -286,7 +305,16 @@ fn settle(admitted: Option<Admitted>, charges: &[Charge<'_>]) -> Admission {
             }
         }
     }
-    longest.map_or(Ok(Some(admitted)), Err)
+    match longest {
+        Some(refusal) => Err(refusal.of_caller(admitted.address())),
+        None => Ok(Some(admitted)),
+    }
+}
+
+impl fmt::Debug for Plan<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.budgets()).finish()
+    }
 }
 
 impl Payer {

@@ -151,6 +151,16 @@ impl CounterId {
         Self::of(Kind::KnownEmail, &login.exact_email())
     }
 
+    /// For logs. Never an email or a key, though a digest can confirm a guess at one.
+    pub(crate) fn label(self) -> String {
+        match self {
+            Self::Address(group) => group.to_string(),
+            Self::Digest(kind, digest) => {
+                format!("{}:{:032x}", kind.name(), u128::from_be_bytes(digest))
+            }
+        }
+    }
+
     /// A stranger can spend an email's budget, and a block would lengthen that lock-out.
     #[inline]
     pub(crate) fn may_be_blocked(self) -> bool {

@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::policy::WhenUnknown;
-use crate::respond::Refusal;
 
 #[derive(Default)]
 pub(crate) struct Warnings {
@@ -14,7 +13,11 @@ pub(crate) struct Warnings {
 impl Warnings {
     pub(crate) fn no_peer(&self) {
         if !self.no_peer.swap(true, Relaxed) {
-            tracing::error!("{}", Refusal::NO_PEER);
+            tracing::error!(
+                "the server does not say who connected, so budgeted routes get 503: serve the \
+                 router with into_make_service_with_connect_info::<SocketAddr>(), or put a Peer in \
+                 the request's extensions"
+            );
         }
     }
 

@@ -57,6 +57,8 @@ struct Outer {
 }
 
 impl Admit for Verifier {
+    type Visitor = Visitor;
+
     fn limiter(&self) -> &Limiter {
         Verifier::limiter(self)
     }

@@ -11,9 +11,6 @@ use harmony_proof::{Clock, KeyId, Reason};
 use harmony_support::{Lock, Throttle, is_private, meter};
 use lru::LruCache;
 
-/// Counters kept at hand. A process that has seen more keys looks the others up each time.
-const KEYS_AT_HAND: usize = 64;
-
 /// How many unknown key ids, and how many routes without a budget, are remembered.
 const TRACKED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -23,8 +20,11 @@ const SIGHTINGS_OF_A_SIGNER: u32 = 3;
 #[derive(Debug)]
 pub(crate) struct Report {
     clock: Clock,
+    owner: meter::Owner,
+    /// The replay cache's length and capacity, and the skew.
+    gauges: [meter::Gauge; 3],
     attested: meter::Counter,
-    by_key: [OnceLock<(KeyId, meter::Counter)>; KEYS_AT_HAND],
+    by_key: OnceLock<Box<ByKey>>,
     by_reason: [meter::Counter; Reason::CODES.len()],
     /// The last authentic proof's stamp, less our time.
     skew_ms: AtomicI64,
@@ -46,6 +46,10 @@ pub(crate) struct Unlimited {
     is_withdrawn: AtomicBool,
 }
 
+/// A list that only grows, by one for each key that has been in force.
+#[derive(Debug)]
+struct ByKey(KeyId, meter::Counter, OnceLock<Box<Self>>);
+
 #[derive(Debug)]
 struct Warnings {
     by_reason: [Throttle; Reason::CODES.len()],
@@ -62,14 +66,22 @@ struct Sightings {
 }
 
 impl Report {
-    pub(crate) fn new(clock: Clock) -> Self {
+    pub(crate) fn new(clock: Clock, owner: meter::Owner) -> Self {
+        let gauges =
+            ["harmony_replay_nonces", "harmony_replay_capacity", "harmony_clock_skew_seconds"];
         let proofs = |outcome, reason| {
-            meter::Counter::new("harmony_proofs_total", &[("outcome", outcome), ("reason", reason)])
+            meter::Counter::of(
+                owner,
+                "harmony_proofs_total",
+                &[("outcome", outcome), ("reason", reason)],
+            )
         };
         Self {
             clock,
+            owner,
+            gauges: gauges.map(|name| meter::Gauge::of(owner, name, &[])),
             attested: proofs("attested", "none"),
-            by_key: [const { OnceLock::new() }; KEYS_AT_HAND],
+            by_key: OnceLock::new(),
             by_reason: Reason::CODES.map(|reason| proofs("direct", reason)),
             skew_ms: AtomicI64::new(0),
             public: Warnings::new(),
@@ -80,18 +92,11 @@ impl Report {
         }
     }
 
-    /// `key_id` is a configured key's, so no caller chooses that label.
     #[inline]
     pub(crate) fn attested(&self, key_id: KeyId, skew_ms: i64) {
         self.attested.increment();
         self.note_skew(skew_ms);
-        let new =
-            || meter::Counter::new("harmony_attested_total", &[("key_id", &key_id.to_string())]);
-        let mut at_hand = self.by_key.iter().map(|slot| slot.get_or_init(|| (key_id, new())));
-        match at_hand.find(|(id, _)| *id == key_id) {
-            Some((_, counter)) => counter.increment(),
-            None => new().increment(),
-        }
+        self.by_key(key_id).increment();
     }
 
     pub(crate) fn fell_back(&self, reason: &Reason, caller: Option<IpAddr>) {
@@ -114,10 +119,26 @@ impl Report {
         }
     }
 
-    pub(crate) fn set_gauges(&self, nonces: usize, capacity: NonZeroUsize) {
-        meter::gauge("harmony_replay_nonces", &[], nonces as f64);
-        meter::gauge("harmony_replay_capacity", &[], capacity.get() as f64);
-        meter::gauge("harmony_clock_skew_seconds", &[], self.skew_ms.load(Relaxed) as f64 / 1000.0);
+    pub(crate) fn refresh(&self, nonces: usize, capacity: NonZeroUsize, keys: &[KeyId]) {
+        let values =
+            [nonces as f64, capacity.get() as f64, self.skew_ms.load(Relaxed) as f64 / 1000.0];
+        self.gauges.iter().zip(values).for_each(|(gauge, value)| gauge.set(value));
+        keys.iter().for_each(|&key_id| _ = self.by_key(key_id));
+    }
+
+    /// `key_id` is a configured key's, so no caller chooses that label.
+    #[inline]
+    fn by_key(&self, key_id: KeyId) -> &meter::Counter {
+        let new = || {
+            let labels = [("key_id", &*key_id.to_string())];
+            let counter = meter::Counter::of(self.owner, "harmony_attested_total", &labels);
+            Box::new(ByKey(key_id, counter, OnceLock::new()))
+        };
+        let mut link = self.by_key.get_or_init(new);
+        while link.0 != key_id {
+            link = link.2.get_or_init(new);
+        }
+        &link.1
     }
 
     #[inline]

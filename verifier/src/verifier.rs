@@ -228,11 +228,15 @@ impl VerifierBuilder {
             (false, false) => Start::Usual,
         };
         let replays = ReplayCache::new(replay_capacity, start, clock.wall());
-        let (id, report) = (NEXT_ID.fetch_add(1, Relaxed), Arc::new(Report::new(clock.clone())));
+        let (id, report) =
+            (NEXT_ID.fetch_add(1, Relaxed), Arc::new(Report::new(clock.clone(), limiter.id())));
         let inner = Arc::new(Inner { id, keys, limiter, stripped_prefix, replays, report });
-        upkeep::every(SWEEP_EVERY, &inner, move |inner| {
-            inner.report.set_gauges(inner.replays.sweep(|| clock.wall()), replay_capacity);
-        });
+        let refresh = move |inner: &Arc<Inner>| {
+            let nonces = inner.replays.sweep(|| clock.wall());
+            inner.report.refresh(nonces, replay_capacity, &inner.keys.ids());
+        };
+        refresh(&inner);
+        upkeep::every(SWEEP_EVERY, &inner, refresh);
         Verifier(inner)
     }
 }

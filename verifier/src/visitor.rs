@@ -49,10 +49,15 @@ impl<S: Sync> axum::extract::FromRequestParts<S> for Visitor {
         request: &mut http::request::Parts,
         _: &S,
     ) -> Result<Self, Self::Rejection> {
-        request.extensions.get().cloned().ok_or((
-            http::StatusCode::INTERNAL_SERVER_ERROR,
-            "the visitor is not known: add VerifyLayer after the routes, and serve the router \
-             with into_make_service_with_connect_info::<SocketAddr>()",
-        ))
+        request.extensions.get().cloned().ok_or_else(|| {
+            static LOGGED: harmony_support::Throttle = harmony_support::Throttle::new();
+            if LOGGED.allows(harmony_proof::Clock::system().coarse_ms()) {
+                tracing::error!(
+                    "the visitor is not known: add VerifyLayer after the routes, and serve the \
+                     router with into_make_service_with_connect_info::<SocketAddr>()"
+                );
+            }
+            (http::StatusCode::INTERNAL_SERVER_ERROR, "Internal Server Error")
+        })
     }
 }

@@ -38,7 +38,7 @@ impl fmt::Display for Group {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Grouping {
     ipv6_mask: u64,
     exempt: Option<Ranges>,

@@ -10,7 +10,7 @@ const LOOPBACK: &[&str] = &["127.0.0.0/8", "::1/128"];
 const PRIVATE: &[&str] = &["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
 
 /// Sorted and merged, so a look-up is a binary search.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Ranges {
     bounds: Vec<(IpAddr, IpAddr)>,
     everyone: bool,

@@ -48,7 +48,7 @@ impl<'a> Charge<'a> {
     }
 
     fn stops_the_others(&self) -> bool {
-        self.outcome.refusal.is_some() && !self.budget.rule.shadow
+        self.outcome.refusal.is_some() && !self.target.shadow
     }
 }
 
@@ -58,8 +58,8 @@ pub(crate) fn in_memory(charges: &mut [Charge<'_>], cost: u32, so_far: bool) -> 
         return so_far;
     };
     let mut all = false;
-    *outcome = budget.counters.charge(target, cost, &budget.shared.clock, |fits| {
-        all = in_memory(rest, cost, so_far && (fits || budget.rule.shadow));
+    *outcome = budget.counters.charge(target, cost, |fits| {
+        all = in_memory(rest, cost, so_far && (fits || target.shadow));
         all
     });
     all
@@ -72,11 +72,8 @@ pub(crate) async fn in_store(
     cost: u32,
     claim: Option<Claim>,
 ) -> Applied {
-    // The store has no share rule of its own, so one IPv6 network could fill it.
     for Charge { budget, target, outcome } in charges.iter_mut() {
-        if budget.counters.is_past_its_share(target.id, budget.now()) {
-            outcome.refusal = Some(RefusalKind::OverCapacity);
-        }
+        *outcome = budget.counters.overrule_store(target, cost).unwrap_or(*outcome);
     }
     if charges.iter().any(Charge::stops_the_others) {
         return Applied::Answered;
@@ -104,7 +101,7 @@ pub(crate) async fn in_store(
         }
         Reply::Replayed => Applied::Replayed,
         Reply::Down => Applied::Down,
-        Reply::Unavailable if charges.iter().all(|charge| charge.budget.rule.shadow) => {
+        Reply::Unavailable if charges.iter().all(|charge| charge.target.shadow) => {
             in_memory(charges, cost, true);
             Applied::Unavailable
         }
@@ -143,9 +140,8 @@ pub(super) async fn operate(
 }
 
 fn entry(budget: &State, target: &Target) -> Entry {
-    let Target { id, quota, block_ms, rate_varies } = *target;
-    let (name, shadow) = (Arc::clone(&budget.rule.name), budget.rule.shadow);
-    Entry { budget: name, id, quota, block_ms, rate_varies, shadow }
+    let Target { id, quota, block_ms, rate_varies, shadow, .. } = *target;
+    Entry { budget: Arc::clone(&budget.name), id, quota, block_ms, rate_varies, shadow }
 }
 
 fn follow(budget: &State, target: &Target, answer: Answer, may_lower: bool) -> Standing {

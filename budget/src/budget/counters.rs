@@ -1,18 +1,25 @@
 //! One budget's counters in this process's memory.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ahash::RandomState;
 use harmony_proof::Clock;
+use harmony_support::Lock;
 
 use super::outcome::{Held, Outcome, Target};
 use crate::address::Group;
-use crate::count::{Counter, Entry, NoSlot, Standing, Table};
+use crate::count::{Counter, Entry, NoSlot, Quota, Standing, Table};
 use crate::respond::RefusalKind;
+use crate::rules::Rule;
 use crate::subject::{CounterId, Kind};
 
 /// The tables' names in metrics, in the order of [`Class`].
-const NAMES: [&str; 6] = ["addresses", "keys", "known", "address_blocks", "key_blocks", "rates"];
+pub(super) const TABLES: [&str; 7] =
+    ["addresses", "keys", "known", "address_blocks", "key_blocks", "rates", "refused"];
+
+/// A caller who keeps running out of a short budget is logged no more often than this.
+const REFUSED_FOR_AT_LEAST_MS: u64 = 60_000;
 
 /// Each has a table of its own, so that a flood of one keeps none of the others out.
 #[derive(Clone, Copy)]
@@ -25,19 +32,32 @@ enum Class {
     KeyBlocks,
     /// The rate that a bucket leaks at, where that depends on a tier.
     Rates,
+    /// Callers whose running out has been reported.
+    Refused,
 }
 
 pub(super) struct Counters {
     /// Each is made at first use: most budgets need only one.
-    tables: [OnceLock<Table>; NAMES.len()],
-    capacity: usize,
+    tables: [OnceLock<Table>; TABLES.len()],
+    capacity: AtomicUsize,
+    clock: Clock,
     /// Keyed, so that nobody can search for a text that shares another's 64-bit table key.
     shortener: RandomState,
+    /// The latest rule of each algorithm, by which to read a counter that it left behind.
+    by_algorithm: Lock<[Option<Rule>; 2]>,
 }
 
 impl Counters {
-    pub(super) fn new(capacity: usize) -> Self {
-        Self { tables: Default::default(), capacity, shortener: RandomState::new() }
+    pub(super) fn new(rule: &Rule, clock: Clock) -> Self {
+        let counters = Self {
+            tables: Default::default(),
+            capacity: AtomicUsize::new(0),
+            clock,
+            shortener: RandomState::new(),
+            by_algorithm: Lock::default(),
+        };
+        counters.expect(rule);
+        counters
     }
 
     /// Tells `commit` whether `cost` fits, and counts it if it does and `commit` agrees. The
@@ -47,24 +67,22 @@ impl Counters {
         &self,
         target: &Target,
         cost: u32,
-        clock: &Clock,
         commit: impl FnOnce(bool) -> bool,
     ) -> Outcome {
-        let now = clock.coarse_ms();
+        let now = self.clock.coarse_ms();
         let mut entry = self.counter(target.id);
         let mut standing = self.read(&entry, target, now);
         let charged = standing.charge(cost).or_else(|| {
             // The coarse clock trails, and someone who waited as told must not be refused for that.
-            standing.now = clock.monotonic_ms();
+            standing.now = self.clock.monotonic_ms();
             standing.charge(cost)
         });
         let Some(charged) = charged else {
             if target.block_ms > 0 && !standing.is_blocked() {
                 standing.blocked_until = self.block(target.id, standing.now + target.block_ms, now);
             }
-            if target.rate_varies {
-                self.write_with_rate(&mut entry, target, standing.counter, standing.now);
-            }
+            // From now on it leaks as the refusal says, if it was read at another rate.
+            self.write(&mut entry, target, standing.counter, standing.now);
             commit(false);
             return Outcome::refused(RefusalKind::RateLimited, standing);
         };
@@ -80,22 +98,23 @@ impl Counters {
         Outcome { standing, held, refusal: None }
     }
 
-    pub(super) fn peek(&self, target: &Target, now: u64) -> Standing {
-        self.read(&self.counter(target.id), target, now)
+    pub(super) fn peek(&self, target: &Target) -> Standing {
+        self.read(&self.counter(target.id), target, self.clock.coarse_ms())
     }
 
     /// Undoes a charge that left the counter ending at `ends`, and says whether it did.
-    pub(super) fn refund(&self, target: &Target, cost: u32, ends: u64, now: u64) -> bool {
-        let mut entry = self.counter(target.id);
+    pub(super) fn refund(&self, target: &Target, cost: u32, ends: u64) -> bool {
+        let (mut entry, now) = (self.counter(target.id), self.clock.coarse_ms());
         let counter = self.read(&entry, target, now).counter;
         let refunded = target.quota.refund(counter, now, cost, ends);
         refunded.inspect(|&counter| self.write(&mut entry, target, counter, now)).is_some()
     }
 
-    pub(super) fn reset(&self, target: &Target) {
-        self.counter(target.id).set(Counter::default());
-        if target.block_ms > 0 {
-            self.blocks(target.id).set(Counter::default());
+    pub(super) fn reset(&self, id: CounterId) {
+        for class in [Class::counting(id), Class::blocking(id), Class::Refused] {
+            if self.tables[class as usize].get().is_some() {
+                self.entry(class, id).set(Counter::default(), false);
+            }
         }
     }
 
@@ -115,30 +134,68 @@ impl Counters {
         }
     }
 
-    /// Whether `id` is a newcomer from an IPv6 network that already holds its share.
-    pub(super) fn is_past_its_share(&self, id: CounterId, now: u64) -> bool {
-        matches!(id, CounterId::Address(group) if group.ipv6_network().is_some()) && {
-            let mut entry = self.counter(id);
-            let reserved = entry.reserve(now);
-            entry.set(entry.get());
-            reserved == Err(NoSlot::ShareTaken)
+    /// A refusal that only memory knows of. The store has no share rule, so one IPv6 network could
+    /// fill it; and it keeps each algorithm's counts apart, so a change would refill a spent budget.
+    pub(super) fn overrule_store(&self, target: &Target, cost: u32) -> Option<Outcome> {
+        let (mut entry, now) = (self.counter(target.id), self.clock.coarse_ms());
+        let mut standing = self.read(&entry, target, now);
+        if entry.is_leaky() != target.quota.is_leaky()
+            && entry.get().is_live(now)
+            && standing.charge(cost).is_none()
+        {
+            standing.blocked_until = standing.blocked_until.max(entry.get().ends());
+            return Some(Outcome::refused(RefusalKind::RateLimited, standing));
+        }
+        let is_ipv6 = matches!(target.id, CounterId::Address(it) if it.ipv6_network().is_some());
+        let is_past_share = is_ipv6 && entry.reserve(now) == Err(NoSlot::ShareTaken);
+        is_past_share.then(|| Outcome::refused(RefusalKind::OverCapacity, standing))
+    }
+
+    /// Whether this is the caller's first refusal since its budget was last whole.
+    pub(super) fn is_first_refusal(&self, id: CounterId, standing: &Standing) -> bool {
+        let (mut mark, now) = (self.entry(Class::Refused, id), standing.now);
+        let ends = now + (standing.reset().as_millis() as u64).max(REFUSED_FOR_AT_LEAST_MS);
+        !mark.get().is_live(now) && mark.put(Counter::new(ends, 0), now).is_ok()
+    }
+
+    /// Prepares for counters written under `rule`.
+    pub(super) fn expect(&self, rule: &Rule) {
+        self.by_algorithm.lock()[usize::from(rule.quota.is_leaky())] = Some(rule.clone());
+        self.capacity.store(rule.capacity, Relaxed);
+        self.tables.iter().flat_map(OnceLock::get).for_each(|table| table.resize(rule.capacity));
+    }
+
+    /// Cuts short whatever would outlast the periods of `rule`.
+    pub(super) fn shorten(&self, rule: &Rule) {
+        let quotas = rule.tiers.values().chain(&rule.account_quota).chain([&rule.quota]);
+        let span_ms = quotas.map(|quota| quota.span().as_millis() as u64).max().unwrap_or(0);
+        let counts = [Class::Addresses, Class::Keys, Class::KnownEmails].map(|it| (it, span_ms));
+        let blocks = [Class::AddressBlocks, Class::KeyBlocks].map(|it| (it, rule.block_ms));
+        for (class, longest_ms) in counts.into_iter().chain(blocks) {
+            if let Some(table) = self.tables[class as usize].get() {
+                table.shorten(|| self.clock.monotonic_ms() + longest_ms);
+            }
         }
     }
 
-    /// Drops what has ended, and tells `report` the name and length of each table in use.
-    pub(super) fn sweep(&self, now: u64, mut report: impl FnMut(&'static str, usize)) {
-        for (name, table) in NAMES.into_iter().zip(&self.tables) {
-            let Some(table) = table.get() else { continue };
-            table.sweep(now);
-            report(name, table.len());
+    /// Drops what has ended. Tells `report` the place and length of the two usual tables, and of
+    /// any other in use.
+    pub(super) fn sweep(&self, mut report: impl FnMut(usize, usize)) {
+        for (place, table) in self.tables.iter().enumerate() {
+            let len = table.get().map(|table| table.sweep(self.clock.coarse_ms()));
+            if let Some(len) = len.or((place <= Class::Keys as usize).then_some(0)) {
+                report(place, len);
+            }
         }
     }
 
     #[inline(always)]
     fn read(&self, entry: &Entry<'_>, target: &Target, now: u64) -> Standing {
         let mut standing = Standing::new(target.quota, entry.get(), now);
-        if target.rate_varies {
-            standing.counter = self.at_this_rate(entry.get(), target, now);
+        if standing.counter.is_live(now)
+            && (target.rate_varies || entry.is_leaky() != target.quota.is_leaky())
+        {
+            standing.counter = self.convert(entry.get(), entry.is_leaky(), *target, now);
         }
         if target.block_ms > 0 {
             standing.blocked_until = self.blocked_until(target.id);
@@ -148,61 +205,84 @@ impl Counters {
 
     #[inline(always)]
     fn write(&self, entry: &mut Entry<'_>, target: &Target, counter: Counter, now: u64) {
-        match target.rate_varies {
-            true => self.write_with_rate(entry, target, counter, now),
-            false => entry.set(counter),
+        if !target.rate_varies || self.note_rate(*target, counter, now) {
+            entry.set(counter, target.quota.is_leaky());
         }
+    }
+
+    /// A counter that may have been written on another tier or by the other algorithm.
+    #[inline(never)]
+    fn convert(&self, counter: Counter, is_leaky: bool, target: Target, now: u64) -> Counter {
+        let noted = (is_leaky && target.id.may_have_a_tier())
+            .then(|| self.entry(Class::Rates, target.id).get());
+        let rate = noted.filter(|noted| noted.is_live(now)).map(|noted| noted.amount() as u32);
+        let at_its_rate = |quota: Quota| rate.map_or(quota, |rate| quota.at_rate(rate));
+        if is_leaky == target.quota.is_leaky() {
+            return target.quota.adopt(counter, now, &at_its_rate(target.quota));
+        }
+        let former = self.by_algorithm.lock()[usize::from(is_leaky)]
+            .as_ref()
+            .map(|rule| rule.account_quota.filter(|_| target.is_account).unwrap_or(rule.quota));
+        former.map_or(counter, |former| target.quota.adopt(counter, now, &at_its_rate(former)))
     }
 
     /// A bucket's level is kept as the time that it takes to drain, which depends on the rate.
-    fn at_this_rate(&self, counter: Counter, target: &Target, now: u64) -> Counter {
-        let noted = self.entry(Class::Rates, target.id).get();
-        let rate = noted.amount() as u32;
-        let is_other = noted.is_live(now) && rate != target.quota.rate;
-        if is_other { target.quota.convert(counter, now, rate) } else { counter }
-    }
-
-    /// A bucket that overflows this tier stays as it is, so that none of its count is lost.
-    fn write_with_rate(&self, entry: &mut Entry<'_>, target: &Target, counter: Counter, now: u64) {
-        if target.quota.overflows(counter, now) {
-            return entry.set(entry.get());
-        }
-        entry.set(counter);
+    /// Says no to one that overflows this tier: it stays as it is, so that none of it is lost.
+    #[inline(never)]
+    fn note_rate(&self, target: Target, counter: Counter, now: u64) -> bool {
         let rate = Counter::new(counter.ends(), target.quota.rate.into());
-        // There are no more rates than counters, so there is a slot.
-        let _ = self.entry(Class::Rates, target.id).put(rate, now);
+        let fits = !target.quota.overflows(counter, now);
+        if fits {
+            // There are no more rates than counters, so there is a slot.
+            let _ = self.entry(Class::Rates, target.id).put(rate, now);
+        }
+        fits
     }
 
+    #[inline(never)]
     fn blocked_until(&self, id: CounterId) -> u64 {
-        self.blocks(id).get().ends()
+        self.entry(Class::blocking(id), id).get().ends()
     }
 
     /// Gives the block's end. With no slot for it, the caller is only refused as usual.
+    #[inline(never)]
     fn block(&self, id: CounterId, until: u64, now: u64) -> u64 {
-        self.blocks(id).put(Counter::new(until, 0), now).map_or(0, |()| until)
+        self.entry(Class::blocking(id), id).put(Counter::new(until, 0), now).map_or(0, |()| until)
     }
 
     #[inline(always)]
     fn counter(&self, id: CounterId) -> Entry<'_> {
-        let class = match id {
-            CounterId::Address(_) => Class::Addresses,
-            CounterId::Digest(Kind::KnownEmail, _) => Class::KnownEmails,
-            CounterId::Digest(..) => Class::Keys,
-        };
-        self.entry(class, id)
-    }
-
-    fn blocks(&self, id: CounterId) -> Entry<'_> {
-        let is_address = matches!(id, CounterId::Address(_));
-        self.entry(if is_address { Class::AddressBlocks } else { Class::KeyBlocks }, id)
+        self.entry(Class::counting(id), id)
     }
 
     #[inline(always)]
     fn entry(&self, class: Class, id: CounterId) -> Entry<'_> {
-        let (key, network_of): (_, fn(u64) -> _) = match id {
-            CounterId::Address(group) => (group.0, |key| Group(key).ipv6_network()),
-            CounterId::Digest(_, digest) => (self.shortener.hash_one(digest), |_| None),
+        let key = match id {
+            CounterId::Address(group) => group.0,
+            CounterId::Digest(_, digest) => self.shortener.hash_one(digest),
         };
-        self.tables[class as usize].get_or_init(|| Table::new(self.capacity, network_of)).entry(key)
+        let table = self.tables[class as usize].get_or_init(|| {
+            let network_of: fn(u64) -> _ = match class {
+                Class::Addresses | Class::AddressBlocks => |key| Group(key).ipv6_network(),
+                _ => |_| None,
+            };
+            Table::new(self.capacity.load(Relaxed), network_of, self.clock.coarse_ms())
+        });
+        table.entry(key)
+    }
+}
+
+impl Class {
+    #[inline]
+    fn counting(id: CounterId) -> Self {
+        match id {
+            CounterId::Address(_) => Self::Addresses,
+            CounterId::Digest(Kind::KnownEmail, _) => Self::KnownEmails,
+            CounterId::Digest(..) => Self::Keys,
+        }
+    }
+
+    fn blocking(id: CounterId) -> Self {
+        if matches!(id, CounterId::Address(_)) { Self::AddressBlocks } else { Self::KeyBlocks }
     }
 }

@@ -9,6 +9,6 @@ impl Budget {
     /// [`Budget::peek`] for the devices that have logged in with `email`, which a
     /// [`LoginBudget`](crate::LoginBudget) counts apart from strangers.
     pub async fn peek_known_devices(&self, email: &str) -> Result<Standing, Refusal> {
-        self.peek_at(&self.0.target_at(CounterId::known(email.into()), self.0.rule.quota)).await
+        self.peek_at(&self.0.plain_target(CounterId::known(email.into()))).await
     }
 }

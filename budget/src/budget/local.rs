@@ -32,12 +32,12 @@ impl LocalBudget<'_> {
 
     /// Where `subject` stands, without counting.
     pub fn peek<'a>(self, subject: impl Into<Subject<'a>>) -> Standing {
-        self.0.counters.peek(&self.0.target(subject.into()), self.0.now())
+        self.0.counters.peek(&self.0.target(subject.into()))
     }
 
     /// Gives `subject` its whole budget back, and lifts any block.
     pub fn reset<'a>(self, subject: impl Into<Subject<'a>>) {
-        self.0.targets(subject.into()).for_each(|target| self.0.counters.reset(&target));
+        self.0.targets(subject.into()).for_each(|target| self.0.counters.reset(target.id));
     }
 
     /// Undoes a charge that was counted in memory, and says whether it did.
@@ -45,22 +45,22 @@ impl LocalBudget<'_> {
         let Receipt { budget, id, cost, held, standing, .. } = receipt;
         let target = self.0.target_at(id, standing.quota);
         (budget, held) == (self.0.id, Held::InMemory)
-            && self.0.counters.refund(&target, cost, standing.counter.ends(), self.0.now())
+            && self.0.counters.refund(&target, cost, standing.counter.ends())
     }
 
     #[inline(always)]
     pub(super) fn charge_target(self, target: &Target, cost: u32) -> Result<Receipt, Refusal> {
-        let State { counters, shared, .. } = self.0;
+        let counters = &self.0.counters;
         let outcome = match cost {
-            0 => Outcome::free(counters.peek(target, self.0.now())),
-            _ => counters.charge(target, cost, &shared.clock, |fits| fits),
+            0 => Outcome::free(counters.peek(target)),
+            _ => counters.charge(target, cost, |fits| fits),
         };
-        self.0.settle(target.id, cost, outcome)
+        self.0.settle(target, cost, outcome)
     }
 }
 
 impl fmt::Debug for LocalBudget<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("LocalBudget").field(&self.0.rule.name).finish()
+        f.debug_tuple("LocalBudget").field(&self.0.name).finish()
     }
 }

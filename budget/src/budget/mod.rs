@@ -31,17 +31,22 @@ use crate::subject::Subject;
 /// These methods use the policy's store, or memory if it has none, so moving to Redis changes
 /// no handler. They work on any executor. [`Budget::local`] has synchronous twins.
 #[derive(Clone)]
-pub struct Budget(pub(crate) Arc<State>);
+pub struct Budget(
+    pub(crate) Arc<State>,
+    /// While the application holds one of these, a reload may not drop the budget.
+    #[expect(dead_code, reason = "only its count is read")]
+    Option<Arc<()>>,
+);
 
 impl Budget {
     /// The name in the policy.
     pub fn name(&self) -> &str {
-        &self.0.rule.name
+        &self.0.name
     }
 
     /// Whether the policy says `count = "failures"`.
     pub fn counts_failures(&self) -> bool {
-        self.0.rule.counts_failures
+        self.0.rule().counts_failures
     }
 
     /// This budget in this process's memory alone, whether or not the policy has a store.
@@ -101,7 +106,7 @@ impl Budget {
     /// Reports that the attempt behind `receipt` succeeded. A budget with `count = "failures"`
     /// then gives the charge back, and any other keeps it.
     pub async fn succeeded(&self, receipt: Receipt) {
-        if self.0.rule.counts_failures {
+        if self.0.rule().counts_failures {
             self.refund(receipt).await;
         }
     }
@@ -118,6 +123,19 @@ impl Budget {
             }
             _ => self.local().refund(receipt),
         }
+    }
+
+    /// How the log names `subject` when it runs out: an address, or else a kind and a digest.
+    pub fn subject_label<'a>(&self, subject: impl Into<Subject<'a>>) -> String {
+        subject.into().id(&self.0.rule().grouping).label()
+    }
+
+    pub(crate) fn new(state: Arc<State>) -> Self {
+        Self(state, None)
+    }
+
+    pub(crate) fn leased(&self) -> Self {
+        Self(Arc::clone(&self.0), Some(Arc::clone(&self.0.lease)))
     }
 
     #[inline(always)]
@@ -150,21 +168,21 @@ impl Budget {
         } else if let Ok(standing) = self.peek_at(&target).await {
             charges[0].outcome = Outcome::free(standing);
         }
-        self.0.settle(target.id, cost, charges[0].outcome)
+        self.0.settle(&target, cost, charges[0].outcome)
     }
 
     async fn peek_at(&self, target: &Target) -> Result<Standing, Refusal> {
-        let remembered = || self.0.counters.peek(target, self.0.now());
+        let remembered = || self.0.counters.peek(target);
         let Some(store) = self.store() else { return Ok(remembered()) };
         match apply::operate(store, &self.0, target, Operation::Peek).await {
             Ok((_, standing)) => Ok(standing),
-            Err(Reply::Unavailable) if !self.0.rule.shadow => Err(self.store_unavailable()),
+            Err(Reply::Unavailable) if !target.shadow => Err(self.store_unavailable()),
             Err(_) => Ok(Standing { store_was_unavailable: true, ..remembered() }),
         }
     }
 
     fn store_unavailable(&self) -> Refusal {
-        Refusal::new(&self.0.rule.name, RefusalKind::StoreUnavailable)
+        Refusal::new(&self.0.name, RefusalKind::StoreUnavailable)
     }
 }
 

@@ -7,6 +7,7 @@ use http::HeaderMap;
 
 use crate::count::{Quota, Standing};
 use crate::respond::{RateLimitFields, RefusalKind};
+use crate::rules::Rule;
 use crate::subject::CounterId;
 
 /// One counter, with the numbers that hold for it.
@@ -18,6 +19,9 @@ pub(crate) struct Target {
     pub(crate) block_ms: u64,
     /// Whether it is a bucket that may have been charged on another tier.
     pub(crate) rate_varies: bool,
+    /// Whether it has an account's numbers and not the budget's own.
+    pub(crate) is_account: bool,
+    pub(crate) shadow: bool,
 }
 
 /// What became of a charge at one counter.
@@ -37,6 +41,20 @@ pub(crate) enum Held {
     InStore {
         ends: u64,
     },
+}
+
+impl Target {
+    #[inline(always)]
+    pub(super) fn new(rule: &Rule, id: CounterId, quota: Quota) -> Self {
+        Self {
+            id,
+            quota,
+            block_ms: if id.may_be_blocked() { rule.block_ms } else { 0 },
+            rate_varies: id.may_have_a_tier() && quota.is_leaky() && !rule.tiers.is_empty(),
+            is_account: id.may_have_a_tier() && quota != rule.quota,
+            shadow: rule.shadow,
+        }
+    }
 }
 
 impl Outcome {
@@ -77,7 +95,7 @@ impl Receipt {
     /// tenant. The counts of other subjects would tell the caller of someone else's traffic.
     pub fn add_rate_limit_fields(&self, headers: &mut HeaderMap) {
         if self.id.shows_counts() {
-            let name = || self.name.as_deref().unwrap_or_default();
+            let name = self.name.as_deref().unwrap_or_default();
             self.fields.write(headers, name, &self.standing, self.standing.reset());
         }
     }

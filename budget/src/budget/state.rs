@@ -1,26 +1,25 @@
-//! A budget's rule joined to its counters: choosing a counter, and settling a charge of it.
+//! What lasts of a budget from one policy to the next: choosing a counter by the rule in force,
+//! and settling a charge of it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
 use harmony_proof::Clock;
-use harmony_support::upkeep;
 
 use super::counters::Counters;
 use super::outcome::{Held, Outcome, Receipt, Target};
 use super::report::Report;
 use super::watch::Watch;
-use crate::count::Quota;
+use crate::count::{Quota, Standing};
 use crate::respond::{RateLimitFields, Refusal, RefusalKind};
 use crate::rules::Rule;
 use crate::store::Store;
 use crate::subject::{CounterId, Subject};
 
-const SWEEP_EVERY: Duration = Duration::from_secs(1);
-
 /// What the budgets of one limiter share.
 pub(crate) struct Shared {
+    /// The limiter's, unique in the process.
+    pub(crate) id: u64,
     pub(crate) clock: Clock,
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) fields: RateLimitFields,
@@ -30,22 +29,55 @@ pub(crate) struct Shared {
 pub(crate) struct State {
     /// Unique in the process.
     pub(crate) id: u64,
-    pub(crate) rule: Arc<Rule>,
+    pub(crate) name: Arc<str>,
     pub(crate) shared: Arc<Shared>,
+    /// Each different rule that it has had. None is dropped, so reading the one in force needs
+    /// neither a lock nor a reference count, either of which would double the time of a charge.
+    rules: boxcar::Vec<Rule>,
+    in_force: AtomicUsize,
     pub(super) counters: Counters,
     report: Report,
+    /// The application's handles each hold a clone.
+    pub(crate) lease: Arc<()>,
 }
 
 impl State {
-    pub(crate) fn new(rule: Arc<Rule>, shared: Arc<Shared>) -> Arc<Self> {
+    pub(crate) fn new(rule: &Rule, shared: &Arc<Shared>) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (counters, report) = (Counters::new(rule.capacity), Report::new(&rule));
-        let id = NEXT_ID.fetch_add(1, Relaxed);
-        let state = Arc::new(Self { id, rule, shared, counters, report });
-        upkeep::every(SWEEP_EVERY, &state, |state| {
-            state.counters.sweep(state.now(), |table, len| Report::table(&state.rule, table, len));
-        });
-        state
+        let state = Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            name: Arc::clone(&rule.name),
+            shared: Arc::clone(shared),
+            rules: [rule.clone()].into_iter().collect(),
+            in_force: AtomicUsize::new(0),
+            counters: Counters::new(rule, shared.clock.clone()),
+            report: Report::new(Arc::clone(&rule.name), shared.id),
+            lease: Arc::new(()),
+        };
+        state.sweep();
+        Arc::new(state)
+    }
+
+    #[inline]
+    pub(crate) fn rule(&self) -> &Rule {
+        &self.rules[self.in_force.load(Acquire)]
+    }
+
+    /// Puts `rule` in force for the counters as they stand.
+    pub(crate) fn enforce(&self, rule: &Rule) {
+        if rule != self.rule() {
+            let known = self.rules.iter().find_map(|(place, old)| (old == rule).then_some(place));
+            self.counters.expect(rule);
+            self.in_force.store(known.unwrap_or_else(|| self.rules.push(rule.clone())), Release);
+            self.counters.shorten(rule);
+        }
+    }
+
+    /// Drops what has ended, and keeps the metrics current.
+    pub(crate) fn sweep(&self) {
+        let rule = self.rule();
+        self.report.decisions(rule.shadow);
+        self.counters.sweep(|table, len| self.report.table(table, len, rule.capacity));
     }
 
     #[inline]
@@ -55,77 +87,93 @@ impl State {
 
     #[inline(always)]
     pub(crate) fn target(&self, subject: Subject<'_>) -> Target {
-        let quota = match subject {
-            Subject::Account(_) => self.account_quota(None),
-            Subject::Verified(account) => self.account_quota(account.tier.as_deref()),
-            _ => self.rule.quota,
-        };
-        self.target_at(subject.id(&self.rule.grouping), quota)
+        self.target_by(self.rule(), subject)
     }
 
     #[inline(always)]
+    pub(crate) fn target_by(&self, rule: &Rule, subject: Subject<'_>) -> Target {
+        let quota = match subject {
+            Subject::Account(_) => self.account_quota(rule, None),
+            Subject::Verified(account) => self.account_quota(rule, account.tier.as_deref()),
+            _ => rule.quota,
+        };
+        Target::new(rule, subject.id(&rule.grouping), quota)
+    }
+
+    /// The counter `id`, with the budget's own numbers.
+    pub(crate) fn plain_target(&self, id: CounterId) -> Target {
+        Target::new(self.rule(), id, self.rule().quota)
+    }
+
+    /// The counter `id`, with the numbers that it was charged under.
     pub(crate) fn target_at(&self, id: CounterId, quota: Quota) -> Target {
-        let block_ms = if id.may_be_blocked() { self.rule.block_ms } else { 0 };
-        let rate_varies = id.may_have_a_tier() && quota.is_leaky() && !self.rule.tiers.is_empty();
-        Target { id, quota, block_ms, rate_varies }
+        Target::new(self.rule(), id, quota)
     }
 
     /// Every counter of `subject`: an email has a second, for its known devices.
-    pub(super) fn targets(&self, subject: Subject<'_>) -> impl Iterator<Item = Target> + use<> {
+    pub(crate) fn targets(&self, subject: Subject<'_>) -> impl Iterator<Item = Target> + use<> {
         let known = match subject {
-            Subject::Email(email) => Some(CounterId::known(email.into())),
+            Subject::Email(email) => Some(self.plain_target(CounterId::known(email.into()))),
             _ => None,
         };
-        let known = known.map(|id| self.target_at(id, self.rule.quota));
         [self.target(subject)].into_iter().chain(known)
     }
 
     /// The counter that a handler's charge goes to, and the cost, which is 0 for an exempt address.
     #[inline(always)]
     pub(super) fn plan(&self, subject: Subject<'_>, cost: u32) -> (Target, u32) {
-        let target = self.target(subject);
+        let rule = self.rule();
+        let target = self.target_by(rule, subject);
         let (Subject::Address(address), CounterId::Address(group)) = (subject, target.id) else {
             return (target, cost);
         };
         self.shared.watch.notice(group, address);
-        (target, if self.rule.grouping.is_exempt(address) { 0 } else { cost })
+        (target, if rule.grouping.is_exempt(address) { 0 } else { cost })
     }
 
     /// Reports what became of a charge, and makes the caller's answer of it.
     #[inline(always)]
     pub(crate) fn settle(
         &self,
-        id: CounterId,
+        target: &Target,
         cost: u32,
         outcome: Outcome,
     ) -> Result<Receipt, Refusal> {
         let Outcome { standing, held, refusal } = outcome;
         match refusal {
-            Some(kind @ RefusalKind::RateLimited) => {
-                self.refuse(kind).map_err(|it| it.spent(standing, cost, id.shows_counts()))?;
+            Some(RefusalKind::RateLimited) => self.refuse_spent(*target, cost, standing)?,
+            Some(kind) => self.refuse(kind, target.shadow)?,
+            None if held != Held::Nowhere => {
+                self.report.decisions(target.shadow).admitted.increment()
             }
-            Some(kind) => self.refuse(kind)?,
-            None if held != Held::Nowhere => self.report.admitted(),
             None => {}
         }
-        let fields = if self.rule.shadow { RateLimitFields::Off } else { self.shared.fields };
-        let name = (fields == RateLimitFields::Draft).then(|| Arc::clone(&self.rule.name));
-        Ok(Receipt { budget: self.id, id, cost, held, standing, fields, name })
+        let fields = if target.shadow { RateLimitFields::Off } else { self.shared.fields };
+        let name = (fields == RateLimitFields::Draft).then(|| Arc::clone(&self.name));
+        Ok(Receipt { budget: self.id, id: target.id, cost, held, standing, fields, name })
     }
 
-    /// Reports a refusal, and makes it unless this is a shadow budget.
-    pub(crate) fn refuse(&self, kind: RefusalKind) -> Result<(), Refusal> {
-        self.report.refused(&self.rule, kind, self.now());
-        if self.rule.shadow { Ok(()) } else { Err(Refusal::new(&self.rule.name, kind)) }
+    /// Reports a refusal, and makes it unless the budget is a shadow.
+    pub(crate) fn refuse(&self, kind: RefusalKind, shadow: bool) -> Result<(), Refusal> {
+        self.report.refused(kind, shadow, self.now());
+        if shadow { Ok(()) } else { Err(Refusal::new(&self.name, kind)) }
     }
 
-    fn account_quota(&self, tier: Option<&str>) -> Quota {
-        let rule = &*self.rule;
+    #[inline(never)]
+    fn refuse_spent(&self, target: Target, cost: u32, standing: Standing) -> Result<(), Refusal> {
+        if self.counters.is_first_refusal(target.id, &standing) {
+            self.report.ran_out(target.id, standing.wait_ms(cost), target.shadow, standing.now);
+        }
+        let refused = self.refuse(RefusalKind::RateLimited, target.shadow);
+        refused.map_err(|refusal| refusal.spent(standing, cost, target.id.shows_counts()))
+    }
+
+    fn account_quota(&self, rule: &Rule, tier: Option<&str>) -> Quota {
         let Some(tier) = tier.filter(|_| !rule.tiers.is_empty()) else {
             return rule.account_quota.unwrap_or(rule.quota);
         };
         rule.tiers.get(tier).copied().unwrap_or_else(|| {
-            self.report.unknown_tier(rule, tier);
+            self.report.unknown_tier(tier);
             rule.quota
         })
     }

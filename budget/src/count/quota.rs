@@ -12,12 +12,24 @@ const AMOUNT_BITS: u32 = 24;
 /// | Window | the window closes | attempts so far |
 /// | Bucket | the bucket is empty, rounded up | drops that the rounding added |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Counter(pub(super) u64);
+pub(crate) struct Counter(u64);
 
 impl Counter {
     #[inline]
     pub(crate) fn new(ends: u64, amount: u64) -> Self {
         Self((ends << AMOUNT_BITS) + amount)
+    }
+
+    /// As a table keeps it: from `epoch`, with one bit of its end given up to name its algorithm.
+    /// That leaves a table 17 years.
+    #[inline]
+    pub(super) fn pack(self, is_leaky: bool, epoch: u64) -> u64 {
+        self.0.saturating_sub(epoch << AMOUNT_BITS) << 1 | u64::from(is_leaky)
+    }
+
+    #[inline]
+    pub(super) fn unpack(word: u64, epoch: u64) -> (Self, bool) {
+        (Self((word >> 1) + (epoch << AMOUNT_BITS)), word & 1 == 1)
     }
 
     #[inline]
@@ -76,6 +88,14 @@ impl Quota {
         };
         let fits = quota.depth() < 1 << 51 && quota.span() <= Self::MAX_SPAN;
         fits.then_some(quota)
+    }
+
+    pub(crate) fn window(limit: u32, per_ms: u64) -> Self {
+        Self { rate: limit, room: limit, per_ms, algorithm: Algorithm::Window }
+    }
+
+    pub(crate) fn at_rate(self, rate: u32) -> Self {
+        Self { rate, ..self }
     }
 
     #[inline]
@@ -143,12 +163,25 @@ impl Quota {
         (self.depth().saturating_sub(self.level(counter, now)) / self.weight(1)) as u32
     }
 
-    /// A bucket that was leaking at another `rate`, with the same attempts in it. Those that do
-    /// not fit go on leaking at that rate, or a smaller plan would take weeks to drain them.
-    pub(crate) fn convert(&self, counter: Counter, now: u64, rate: u32) -> Counter {
-        let level = Self { rate, ..*self }.level(counter, now);
-        let overflow_ms = level.saturating_sub(self.depth()).div_ceil(rate.into());
-        self.bucket(now + overflow_ms, level.min(self.depth()))
+    /// A live counter that `former` wrote, with the same attempts in it.
+    pub(crate) fn adopt(&self, counter: Counter, now: u64, former: &Self) -> Counter {
+        let level = former.level(counter, now);
+        if self.is_leaky() && former.is_leaky() {
+            // What does not fit leaks on at its rate, or a smaller plan would take weeks over it.
+            let overflow_ms = level.saturating_sub(self.depth()).div_ceil(former.rate.into());
+            return self.bucket(now + overflow_ms, level.min(self.depth()));
+        }
+        // A caller who was spent stays spent.
+        let attempts = match former.remaining(counter, now) {
+            0 => self.room,
+            left => (former.room - left).min(self.room),
+        };
+        match self.algorithm {
+            Algorithm::Bucket => self.bucket(now, self.weight(attempts)),
+            Algorithm::Window => {
+                Counter::new(counter.ends().min(now + self.per_ms), attempts.into())
+            }
+        }
     }
 
     pub(crate) fn overflows(&self, counter: Counter, now: u64) -> bool {

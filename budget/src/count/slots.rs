@@ -1,12 +1,10 @@
-//! A hash map from 64-bit keys to counters, in which a look-up reads one cache line.
+//! A hash map from 64-bit keys to packed counters, in which a look-up reads one cache line.
 //!
 //! A general map keeps its control bytes apart from its entries, which makes two misses of the
 //! processor's cache, and among a million callers those misses are most of a charge. Here a line
 //! holds four keys and then their counters. A full line spills into the next.
 
 use harmony_support::Pages;
-
-use super::quota::Counter;
 
 const KEYS_PER_LINE: usize = 4;
 const WORDS_PER_LINE: usize = 2 * KEYS_PER_LINE;
@@ -36,7 +34,7 @@ impl Slots {
 
     /// The place of `key` and its counter. `hash` is the key's.
     #[inline(always)]
-    pub(super) fn find(&self, key: u64, hash: u64) -> Option<(usize, Counter)> {
+    pub(super) fn find(&self, key: u64, hash: u64) -> Option<(usize, u64)> {
         let (lines, _) = self.words.as_chunks::<WORDS_PER_LINE>();
         let mut at = home(hash, lines.len());
         loop {
@@ -45,7 +43,7 @@ impl Slots {
             let hits = (0..KEYS_PER_LINE).fold(0, |hits, n| hits | u32::from(line[n] == key) << n);
             if hits != 0 {
                 let word = KEYS_PER_LINE + hits.trailing_zeros() as usize % KEYS_PER_LINE;
-                return Some((at * WORDS_PER_LINE + word, Counter(line[word])));
+                return Some((at * WORDS_PER_LINE + word, line[word]));
             }
             if line[KEYS_PER_LINE - 1] == FREE {
                 return None;
@@ -55,34 +53,35 @@ impl Slots {
     }
 
     #[inline]
-    pub(super) fn set(&mut self, place: usize, counter: Counter) {
-        self.words[place] = counter.0;
+    pub(super) fn set(&mut self, place: usize, counter: u64) {
+        self.words[place] = counter;
     }
 
     /// Adds a key that is absent, and gives its place. There must be room.
-    pub(super) fn insert(&mut self, key: u64, hash: u64, counter: Counter) -> usize {
+    pub(super) fn insert(&mut self, key: u64, hash: u64, counter: u64) -> usize {
         let (lines, _) = self.words.as_chunks_mut::<WORDS_PER_LINE>();
         let mut at = home(hash, lines.len());
         while lines[at][KEYS_PER_LINE - 1] != FREE {
             at = (at + 1) % lines.len();
         }
         let taken = lines[at][..KEYS_PER_LINE].iter().filter(|&&key| key != FREE).count();
-        (lines[at][taken], lines[at][KEYS_PER_LINE + taken]) = (key, counter.0);
+        (lines[at][taken], lines[at][KEYS_PER_LINE + taken]) = (key, counter);
         self.len += 1;
         at * WORDS_PER_LINE + KEYS_PER_LINE + taken
     }
 
-    /// Drops what `keep` refuses, and fits the memory to the rest and `spare` more.
+    /// Keeps the counters that `keep` gives back, and fits the memory to the rest and `spare` more.
     pub(super) fn retain(
         &mut self,
         spare: usize,
         hash: impl Fn(u64) -> u64,
-        mut keep: impl FnMut(u64, Counter) -> bool,
+        mut keep: impl FnMut(u64, u64) -> Option<u64>,
     ) {
         let mut kept = Vec::with_capacity(self.len);
         for line in self.words.as_chunks::<WORDS_PER_LINE>().0 {
-            let entries = (0..KEYS_PER_LINE).map(|n| (line[n], Counter(line[KEYS_PER_LINE + n])));
-            kept.extend(entries.filter(|&(key, counter)| key != FREE && keep(key, counter)));
+            let entries = (0..KEYS_PER_LINE).map(|n| (line[n], line[KEYS_PER_LINE + n]));
+            let taken = entries.filter(|&(key, _)| key != FREE);
+            kept.extend(taken.filter_map(|(key, counter)| Some((key, keep(key, counter)?))));
         }
         let needed = kept.len() + spare;
         let words = (2 * needed * 100 / PERCENT_RESIZED).next_multiple_of(WORDS_PER_LINE);

@@ -33,7 +33,9 @@ pub(crate) struct Table {
     first_end: Box<[AtomicU64]>,
     /// Keyed, since callers choose the keys.
     hasher: RandomState,
-    capacity: usize,
+    capacity: AtomicUsize,
+    /// When it was made.
+    epoch: u64,
     /// Gives the IPv6 network that a key belongs to, if the share rule applies to it.
     network_of: fn(u64) -> Option<u64>,
     fill: Fill,
@@ -60,16 +62,20 @@ pub(crate) struct Entry<'a> {
     key: u64,
     place: Option<usize>,
     counter: Counter,
+    is_leaky: bool,
+    /// It is new or has been cut short, so the sweep must be told.
+    may_end_first: bool,
 }
 
 impl Table {
-    pub(crate) fn new(capacity: usize, network_of: fn(u64) -> Option<u64>) -> Self {
+    pub(crate) fn new(capacity: usize, network_of: fn(u64) -> Option<u64>, now: u64) -> Self {
         let shards = capacity.div_ceil(SHARD_SIZE).next_power_of_two();
         Self {
             shards: (0..shards).map(|_| Shard::default()).collect(),
             first_end: (0..shards).map(|_| AtomicU64::new(u64::MAX)).collect(),
             hasher: RandomState::new(),
-            capacity,
+            capacity: AtomicUsize::new(capacity),
+            epoch: now,
             network_of,
             fill: Fill::default(),
         }
@@ -82,20 +88,37 @@ impl Table {
         let hash = self.hasher.hash_one(key);
         let shard = (hash >> 32) as usize & (self.shards.len() - 1);
         let slots = self.shards[shard].0.lock();
-        let (place, counter) = slots.find(key, hash).unzip();
-        Entry { table: self, shard, slots, key, place, counter: counter.unwrap_or_default() }
+        let (place, word) = slots.find(key, hash).unzip();
+        let (counter, is_leaky) =
+            word.map(|word| Counter::unpack(word, self.epoch)).unwrap_or_default();
+        Entry { table: self, shard, slots, key, place, counter, is_leaky, may_end_first: false }
     }
 
-    /// Drops every ended counter and gives the memory back.
-    pub(crate) fn sweep(&self, now: u64) {
+    /// Drops every ended counter and gives the memory back. Says how many are left.
+    pub(crate) fn sweep(&self, now: u64) -> usize {
         for shard in self.shards_with_ended_counters(now) {
             self.sweep_shard(shard, &mut self.shards[shard].0.lock(), now, 0);
         }
+        self.fill.len.load(Relaxed)
     }
 
-    /// Counters held, ended ones that await a sweep included.
-    pub(crate) fn len(&self) -> usize {
-        self.fill.len.load(Relaxed)
+    /// Counters past the new capacity stay until they end.
+    pub(crate) fn resize(&self, capacity: usize) {
+        self.capacity.store(capacity, Relaxed);
+    }
+
+    /// Makes every counter end by `latest`.
+    pub(crate) fn shorten(&self, latest: impl Fn() -> u64) {
+        for (Shard(slots), first_end) in self.shards.iter().zip(&self.first_end) {
+            let (mut slots, latest) = (slots.lock(), latest());
+            let cut = |_, word| {
+                let (counter, is_leaky) = Counter::unpack(word, self.epoch);
+                let counter = Counter::new(counter.ends().min(latest), counter.amount());
+                Some(counter.pack(is_leaky, self.epoch))
+            };
+            slots.retain(0, |key| self.hasher.hash_one(key), cut);
+            first_end.fetch_min(latest, Relaxed);
+        }
     }
 
     fn insert(&self, shard: usize, slots: &mut Slots, key: u64, now: u64) -> Result<usize, NoSlot> {
@@ -118,13 +141,14 @@ impl Table {
         if slots.len() >= slots.capacity() {
             self.sweep_shard(shard, slots, now, 1);
         }
-        Ok(slots.insert(key, self.hasher.hash_one(key), Counter::default()))
+        Ok(slots.insert(key, self.hasher.hash_one(key), 0))
     }
 
     fn take_slot(&self, key: u64) -> Result<(), NoSlot> {
-        let take_one = |len| (len < self.capacity).then_some(len + 1);
+        let capacity = self.capacity.load(Relaxed);
+        let take_one = |len| (len < capacity).then_some(len + 1);
         let len = self.fill.len.fetch_update(Relaxed, Relaxed, take_one);
-        let free = self.capacity - len.map_err(|_| NoSlot::TableFull)?;
+        let free = capacity - len.map_err(|_| NoSlot::TableFull)?;
         if (self.network_of)(key).is_some_and(|network| !self.shares().try_add(network, free)) {
             self.fill.len.fetch_sub(1, Relaxed);
             return Err(NoSlot::ShareTaken);
@@ -138,13 +162,14 @@ impl Table {
 
     fn sweep_shard(&self, shard: usize, slots: &mut Slots, now: u64, spare: usize) {
         let (before, mut first_end) = (slots.len(), u64::MAX);
-        let keep = |key, counter: Counter| {
+        let keep = |key, word| {
+            let (counter, _) = Counter::unpack(word, self.epoch);
             if counter.is_live(now) {
                 first_end = first_end.min(counter.ends());
             } else if let Some(network) = (self.network_of)(key) {
                 self.shares().remove(network);
             }
-            counter.is_live(now)
+            counter.is_live(now).then_some(word)
         };
         slots.retain(spare, |key| self.hasher.hash_one(key), keep);
         self.first_end[shard].store(first_end, Relaxed);
@@ -152,7 +177,7 @@ impl Table {
     }
 
     fn shares(&self) -> &Shares {
-        self.fill.shares.get_or_init(|| Shares::new(self.capacity))
+        self.fill.shares.get_or_init(|| Shares::new(self.capacity.load(Relaxed)))
     }
 }
 
@@ -163,24 +188,29 @@ impl Entry<'_> {
         self.counter
     }
 
-    /// Makes sure of a slot. Follow it with [`Entry::set`], which tells the sweep when to come.
+    /// Whether a leaky bucket wrote the counter.
+    #[inline]
+    pub(crate) fn is_leaky(&self) -> bool {
+        self.is_leaky
+    }
+
+    /// Makes sure of a slot. If nothing is set, it is free again at the next sweep.
     #[inline(always)]
     pub(crate) fn reserve(&mut self, now: u64) -> Result<(), NoSlot> {
         if self.place.is_none() {
             self.place = Some(self.table.insert(self.shard, &mut self.slots, self.key, now)?);
+            self.may_end_first = true;
         }
         Ok(())
     }
 
     /// Does nothing without a slot.
     #[inline(always)]
-    pub(crate) fn set(&mut self, counter: Counter) {
+    pub(crate) fn set(&mut self, counter: Counter, is_leaky: bool) {
         let Some(place) = self.place else { return };
-        self.slots.set(place, counter);
-        if self.counter == Counter::default() || counter.ends() < self.counter.ends() {
-            self.table.first_end[self.shard].fetch_min(counter.ends(), Relaxed);
-        }
-        self.counter = counter;
+        self.slots.set(place, counter.pack(is_leaky, self.table.epoch));
+        self.may_end_first |= counter.ends() < self.counter.ends();
+        (self.counter, self.is_leaky) = (counter, is_leaky);
     }
 
     /// Reserves and sets. An ended counter needs no slot.
@@ -188,8 +218,17 @@ impl Entry<'_> {
         if counter.is_live(now) {
             self.reserve(now)?;
         }
-        self.set(counter);
+        self.set(counter, false);
         Ok(())
+    }
+}
+
+impl Drop for Entry<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.may_end_first {
+            self.table.first_end[self.shard].fetch_min(self.counter.ends(), Relaxed);
+        }
     }
 }
 
@@ -207,7 +246,7 @@ mod tests {
 
     #[test]
     fn a_sweep_drops_ended_counters_and_their_memory() {
-        let table = Table::new(20_000, |_| None);
+        let table = Table::new(20_000, |_| None, 0);
         for key in 0..10_000 {
             put(&table, key, 0, if key < 10 { 200 } else { 100 }).unwrap();
         }
@@ -215,17 +254,17 @@ mod tests {
         assert!(shard_sizes.max().unwrap() < 1_500, "keys spread over all shards");
 
         table.sweep(99);
-        assert_eq!(table.len(), 10_000);
+        assert_eq!(table.fill.len.load(Relaxed), 10_000);
         table.sweep(100);
-        assert_eq!(table.len(), 10);
+        assert_eq!(table.fill.len.load(Relaxed), 10);
         assert!(bytes(&table) < 2_000);
         table.sweep(200);
-        assert_eq!((table.len(), bytes(&table)), (0, 0));
+        assert_eq!((table.fill.len.load(Relaxed), bytes(&table)), (0, 0));
     }
 
     #[test]
     fn newcomers_replace_ended_counters_without_a_sweep() {
-        let table = Table::new(2_000, |_| None);
+        let table = Table::new(2_000, |_| None, 0);
         for now in 0..3_000 {
             put(&table, now, now, now + 10).unwrap();
         }
@@ -234,19 +273,19 @@ mod tests {
 
     #[test]
     fn a_shard_is_swept_only_when_it_would_grow_and_keeps_room_to_spare() {
-        let table = Table::new(2_000, |_| None);
+        let table = Table::new(2_000, |_| None, 0);
         for key in 0..100 {
             put(&table, key, 0, if key < 50 { 10 } else { 99 }).unwrap();
         }
         put(&table, 100, 10, 99).unwrap();
-        assert_eq!(table.len(), 101);
+        assert_eq!(table.fill.len.load(Relaxed), 101);
         table.sweep(10);
-        assert!(table.len() == 51 && table.shards[0].0.lock().capacity() > 56);
+        assert!(table.fill.len.load(Relaxed) == 51 && table.shards[0].0.lock().capacity() > 56);
     }
 
     #[test]
     fn a_counter_cut_short_frees_its_slot() {
-        let table = Table::new(1, |_| None);
+        let table = Table::new(1, |_| None, 0);
         put(&table, 1, 0, 100).unwrap();
         assert_eq!(put(&table, 2, 0, 100), Err(NoSlot::TableFull));
         assert!(put(&table, 2, 0, 0).is_ok(), "an ended counter needs no slot");

@@ -17,20 +17,21 @@ use crate::limiter::Limiter;
 
 pin_project! {
     /// The future of an [`AdmitService`](crate::AdmitService).
-    pub struct ResponseFuture<F, B, E> {
+    pub struct ResponseFuture<F, B, E, V> {
         #[pin]
-        state: State<F, Response<ResponseBody<B>>, E>,
+        state: State<F, Response<ResponseBody<B>>, E, V>,
     }
 }
 
 pin_project! {
     #[project = Projected]
-    enum State<F, R, E> {
+    enum State<F, R, E, V> {
         Admitted {
             #[pin]
             inner: F,
             limiter: Limiter,
             admitted: Option<Admitted>,
+            visitor: Option<V>,
             accept_language: Option<HeaderValue>,
         },
         Refused {
@@ -42,7 +43,7 @@ pin_project! {
     }
 }
 
-impl<F, B, E> ResponseFuture<F, B, E> {
+impl<F, B, E, V: Clone + Send + Sync + 'static> ResponseFuture<F, B, E, V> {
     /// Answers a refused request, or hands an admitted one to `service`.
     #[inline]
     pub(super) fn proceed<In>(
@@ -51,6 +52,7 @@ impl<F, B, E> ResponseFuture<F, B, E> {
         (mut head, admission): (Parts, Admission),
         body: In,
     ) -> Self {
+        let visitor = head.extensions.get::<V>().cloned();
         let state = match admission {
             Ok(admitted) => {
                 if let Some(mut so_far) = admitted.clone() {
@@ -61,10 +63,16 @@ impl<F, B, E> ResponseFuture<F, B, E> {
                 }
                 let accept_language = head.headers.get(ACCEPT_LANGUAGE).cloned();
                 let inner = service.call(Request::from_parts(head, body));
-                State::Admitted { inner, limiter: limiter.clone(), admitted, accept_language }
+                State::Admitted {
+                    inner,
+                    limiter: limiter.clone(),
+                    admitted,
+                    visitor,
+                    accept_language,
+                }
             }
             Err(refusal) => {
-                let response = response::refuse(limiter, refusal, &head.headers);
+                let response = response::refuse(limiter, refusal, visitor, &head.headers);
                 State::Refused { response: Some(response) }
             }
         };
@@ -78,16 +86,26 @@ impl<F, B, E> ResponseFuture<F, B, E> {
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ResponseFuture<F, B, E> {
+impl<F, B, E, V> Future for ResponseFuture<F, B, E, V>
+where
+    F: Future<Output = Result<Response<B>, E>>,
+    V: Clone + Send + Sync + 'static,
+{
     type Output = Result<Response<ResponseBody<B>>, E>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project().state.project() {
-            Projected::Admitted { inner, limiter, admitted, accept_language } => {
+            Projected::Admitted { inner, limiter, admitted, visitor, accept_language } => {
                 let response = ready!(inner.poll(context))?;
                 let (admitted, accept_language) = (admitted.as_ref(), accept_language.as_ref());
-                Poll::Ready(Ok(response::finish(limiter, response, admitted, accept_language)))
+                Poll::Ready(Ok(response::finish(
+                    limiter,
+                    response,
+                    admitted,
+                    visitor,
+                    accept_language,
+                )))
             }
             Projected::Refused { response } => {
                 Poll::Ready(Ok(response.take().expect("a future is not polled after it is ready")))
@@ -97,7 +115,7 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ResponseFuture
     }
 }
 
-impl<F, B, E> fmt::Debug for ResponseFuture<F, B, E> {
+impl<F, B, E, V> fmt::Debug for ResponseFuture<F, B, E, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("ResponseFuture(..)")
     }

@@ -17,14 +17,14 @@ pub(crate) struct Provisional(pub(crate) HeaderMap);
 pub(super) fn refuse<B>(
     limiter: &Limiter,
     refusal: Refusal,
+    visitor: Option<impl Clone + Send + Sync + 'static>,
     request: &HeaderMap,
 ) -> Response<ResponseBody<B>> {
     let kind = request.get(CONTENT_TYPE);
-    let mut response = match kind.filter(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
-        Some(kind) => for_grpc(&refusal, kind),
-        None => limiter.respond(&refusal, request.get(ACCEPT_LANGUAGE)),
+    let response = match kind.filter(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+        Some(kind) => annotate(for_grpc(&refusal, kind), &refusal, visitor),
+        None => render(limiter, &refusal, visitor, request.get(ACCEPT_LANGUAGE)),
     };
-    response.extensions_mut().insert(refusal);
     response.map(ResponseBody::refusal)
 }
 
@@ -34,11 +34,13 @@ pub(super) fn finish<B>(
     limiter: &Limiter,
     mut response: Response<B>,
     admitted: Option<&Admitted>,
+    visitor: &mut Option<impl Clone + Send + Sync + 'static>,
     accept_language: Option<&HeaderValue>,
 ) -> Response<ResponseBody<B>> {
     if let Some(refusal) = response.extensions().get::<Refusal>().cloned() {
         if let Some(provisional) = response.extensions_mut().remove() {
-            let anew = limiter.respond(&refusal, accept_language);
+            let refusal = refusal.of_caller(admitted.and_then(Admitted::address));
+            let anew = render(limiter, &refusal, visitor.take(), accept_language);
             return render_again(response, anew, &refusal, &provisional);
         }
     } else if let Some(admitted) = admitted
@@ -47,6 +49,32 @@ pub(super) fn finish<B>(
         limiter.add_rate_limit_fields(admitted, response.headers_mut());
     }
     response.map(ResponseBody::inner)
+}
+
+/// `on_refusal` sees the extensions, and they stay even if it answers with another response.
+fn render(
+    limiter: &Limiter,
+    refusal: &Refusal,
+    visitor: Option<impl Clone + Send + Sync + 'static>,
+    accept_language: Option<&HeaderValue>,
+) -> Response<String> {
+    let responder = &limiter.0.responder;
+    let usual = annotate(responder.usual(refusal, accept_language), refusal, visitor);
+    let Some(replace) = &responder.replace else { return usual };
+    let extensions = usual.extensions().clone();
+    let mut response = replace(refusal, usual);
+    response.extensions_mut().extend(extensions);
+    response
+}
+
+fn annotate(
+    mut response: Response<String>,
+    refusal: &Refusal,
+    visitor: Option<impl Clone + Send + Sync + 'static>,
+) -> Response<String> {
+    response.extensions_mut().insert(refusal.clone());
+    visitor.map(|visitor| response.extensions_mut().insert(visitor));
+    response
 }
 
 /// Headers that the handler added or changed stay, and so does a status that it chose.

@@ -18,6 +18,9 @@ use crate::request::RequestHead;
 
 /// What an [`AdmitService`] asks about each request: a [`Limiter`], or a verifier around one.
 pub trait Admit: Clone + Send + Sync + 'static {
+    /// The extension that names the caller. A refusal's response gets a copy of it.
+    type Visitor: Clone + Send + Sync + 'static;
+
     /// The limiter that words the answers.
     fn limiter(&self) -> &Limiter;
 
@@ -45,6 +48,8 @@ pub trait Admit: Clone + Send + Sync + 'static {
 }
 
 impl Admit for Limiter {
+    type Visitor = Admitted;
+
     fn limiter(&self) -> &Limiter {
         self
     }
@@ -80,7 +85,7 @@ where
 {
     type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
-    type Future = ResponseFuture<S::Future, Out, S::Error>;
+    type Future = ResponseFuture<S::Future, Out, S::Error, A::Visitor>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(context)
@@ -98,7 +103,7 @@ where
                 let Self { mut inner, admit, .. } = mem::replace(self, stand_in);
                 ResponseFuture::later(async move {
                     let decided = decided.await;
-                    ResponseFuture::proceed(&mut inner, admit.limiter(), decided, body).await
+                    Self::Future::proceed(&mut inner, admit.limiter(), decided, body).await
                 })
             }
         }

@@ -31,10 +31,10 @@ pub enum RateLimitFields {
 impl RateLimitFields {
     /// An inner layer or a relayed backend may have written fields of its own. The separate
     /// ones hold one budget, so the nearer to exhaustion wins; the draft's are lists.
-    pub(crate) fn write<'a>(
+    pub(crate) fn write(
         self,
         headers: &mut HeaderMap,
-        budget: impl FnOnce() -> &'a str,
+        budget: &str,
         standing: &Standing,
         reset: Duration,
     ) {
@@ -51,7 +51,7 @@ impl RateLimitFields {
                 }
             }
             Self::Draft => {
-                let (budget, window) = (budget(), seconds_up(standing.quota.span()));
+                let window = seconds_up(standing.quota.span());
                 for (name, item) in [
                     ("ratelimit-policy", format!("\"{budget}\";q={limit};w={window}")),
                     ("ratelimit", format!("\"{budget}\";r={remaining};t={reset}")),

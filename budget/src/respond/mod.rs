@@ -30,6 +30,18 @@ impl Responder {
         refusal: &Refusal,
         accept_language: Option<&HeaderValue>,
     ) -> Response<String> {
+        let usual = self.usual(refusal, accept_language);
+        match &self.replace {
+            Some(replace) => replace(refusal, usual),
+            None => usual,
+        }
+    }
+
+    pub(crate) fn usual(
+        &self,
+        refusal: &Refusal,
+        accept_language: Option<&HeaderValue>,
+    ) -> Response<String> {
         let asked = accept_language.and_then(|header| Language::preferred(header.to_str().ok()?));
         let language = asked.unwrap_or(self.language);
 
@@ -40,16 +52,13 @@ impl Responder {
         if let Some(wait) = refusal.retry_after() {
             headers.insert(RETRY_AFTER, number(wait.as_secs()));
             if let Some(standing) = refusal.public_standing() {
-                self.fields.write(&mut headers, || refusal.budget(), &standing, wait);
+                self.fields.write(&mut headers, refusal.budget(), &standing, wait);
             }
         }
         let mut response = Response::new(refusal.json(language));
         *response.status_mut() = refusal.status();
         *response.headers_mut() = headers;
-        match &self.replace {
-            Some(replace) => replace(refusal, response),
-            None => response,
-        }
+        response
     }
 }
 

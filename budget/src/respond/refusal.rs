@@ -1,6 +1,7 @@
 //! Why a request was not let in.
 
 use std::fmt::{self, Display, Write};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use crate::count::Standing;
 pub struct Refusal {
     budget: Arc<str>,
     kind: RefusalKind,
-    detail: Detail,
+    address: Option<IpAddr>,
+    spent: Option<Spent>,
 }
 
 /// Why a budget refused.
@@ -33,21 +35,17 @@ pub enum RefusalKind {
     StoreUnavailable,
 }
 
-#[derive(Clone, Debug)]
-enum Detail {
-    None,
-    Spent { standing: Standing, cost: u32, shows_counts: bool },
-    NoPeer,
+#[derive(Clone, Copy, Debug)]
+struct Spent {
+    standing: Standing,
+    cost: u32,
+    shows_counts: bool,
 }
 
 impl Refusal {
     /// In the order of [`RefusalKind`].
     pub(crate) const CODES: [&'static str; 4] =
         ["rate_limited", "address_unknown", "over_capacity", "store_unavailable"];
-
-    pub(crate) const NO_PEER: &'static str = "the server does not say who connected: serve the \
-        router with into_make_service_with_connect_info::<SocketAddr>(), or put a Peer in the \
-        request's extensions";
 
     /// The cause, to match on.
     pub fn kind(&self) -> RefusalKind {
@@ -73,11 +71,14 @@ impl Refusal {
         &self.budget
     }
 
+    /// The address of the refused visitor, where a layer or a plan knew it.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.address
+    }
+
     /// For `rate_limited`, how long to wait, rounded up to whole seconds.
     pub fn retry_after(&self) -> Option<Duration> {
-        let Detail::Spent { standing, cost, .. } = self.detail else {
-            return None;
-        };
+        let Spent { standing, cost, .. } = self.spent?;
         Some(Duration::from_secs(standing.wait_ms(cost).div_ceil(1000).max(1)))
     }
 
@@ -97,22 +98,19 @@ impl Refusal {
     }
 
     pub(crate) fn new(budget: &Arc<str>, kind: RefusalKind) -> Self {
-        Self { budget: Arc::clone(budget), kind, detail: Detail::None }
+        Self { budget: Arc::clone(budget), kind, address: None, spent: None }
     }
 
     pub(crate) fn spent(self, standing: Standing, cost: u32, shows_counts: bool) -> Self {
-        Self { detail: Detail::Spent { standing, cost, shows_counts }, ..self }
+        Self { spent: Some(Spent { standing, cost, shows_counts }), ..self }
     }
 
-    pub(crate) fn for_want_of_a_peer(self) -> Self {
-        Self { detail: Detail::NoPeer, ..self }
+    pub(crate) fn of_caller(self, address: Option<IpAddr>) -> Self {
+        Self { address, ..self }
     }
 
     pub(super) fn public_standing(&self) -> Option<Standing> {
-        match self.detail {
-            Detail::Spent { standing, shows_counts: true, .. } => Some(standing),
-            _ => None,
-        }
+        self.spent.filter(|spent| spent.shows_counts).map(|spent| spent.standing)
     }
 
     /// Every piece is our own text and free of quotes, so nothing needs escaping.
@@ -120,10 +118,9 @@ impl Refusal {
         let mut json = String::with_capacity(128);
         let (code, message) = (self.code(), self.message(language));
         let _ = write!(json, r#"{{"code":"{code}","message":"{message}""#);
-        let _ = match (&self.detail, self.retry_after()) {
-            (Detail::NoPeer, _) => write!(json, r#","detail":"{}"}}"#, Self::NO_PEER),
-            (_, Some(wait)) => write!(json, r#","retry_after":{}}}"#, wait.as_secs()),
-            (_, None) => write!(json, "}}"),
+        let _ = match self.retry_after() {
+            Some(wait) => write!(json, r#","retry_after":{}}}"#, wait.as_secs()),
+            None => write!(json, "}}"),
         };
         json
     }
@@ -131,11 +128,7 @@ impl Refusal {
 
 impl Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} by budget {}: ", self.code(), self.budget)?;
-        match self.detail {
-            Detail::NoPeer => f.write_str(Self::NO_PEER),
-            _ => self.message(Language::English).fmt(f),
-        }
+        write!(f, "{} by budget {}: {}", self.code(), self.budget, self.message(Language::English))
     }
 }
 

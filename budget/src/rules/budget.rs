@@ -14,7 +14,7 @@ const MAX_NAME_BYTES: usize = 48;
 const MAX_CAPACITY: u32 = 100_000_000;
 const MAX_TIERS: usize = 1_000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Rule {
     pub(crate) name: Arc<str>,
     pub(crate) grouping: Arc<Grouping>,

@@ -26,7 +26,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) struct Rules {
     pub(crate) resolver: Resolver,
     pub(crate) when_unknown: WhenUnknown,
-    pub(crate) budgets: Vec<Arc<Rule>>,
+    pub(crate) budgets: Vec<Rule>,
     /// Gives places in `budgets`.
     pub(crate) routes: RouteTable,
 }
@@ -48,7 +48,7 @@ impl Rules {
 fn budgets(
     policy: &Policy,
     grouping: &Arc<Grouping>,
-) -> Result<(Vec<Arc<Rule>>, RouteTable), PolicyError> {
+) -> Result<(Vec<Rule>, RouteTable), PolicyError> {
     if let Some(name) = &policy.repeated {
         return Err(PolicyError::at(name, "two budgets have this name: rename one"));
     }
@@ -60,7 +60,7 @@ fn budgets(
     }
     let (mut budgets, mut patterns, mut default) = (Vec::new(), Vec::new(), None);
     for (index, (name, rule)) in (0..).zip(&policy.budgets) {
-        budgets.push(Rule::new(name, rule, grouping).map_err(|error| error.under(name))?.into());
+        budgets.push(Rule::new(name, rule, grouping).map_err(|error| error.under(name))?);
         let listed = Pattern::parse_all(&rule.routes);
         let listed = listed.map_err(|error| error.under("routes").under(name))?;
         if rule.default && default.replace(index).is_some() {

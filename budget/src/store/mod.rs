@@ -1,7 +1,7 @@
 //! The shared store, as the rest of the crate sees it.
 
 // Without the feature, transactions are still planned but nothing reads them.
-#![cfg_attr(not(feature = "redis"), allow(dead_code))]
+#![cfg_attr(not(feature = "redis"), allow(dead_code, unused_variables))]
 
 #[cfg(feature = "redis")]
 mod redis;
@@ -102,11 +102,15 @@ pub(crate) enum Reply {
     Unavailable,
 }
 
-/// Starts the store that `rule` names, without waiting for it to come up.
-pub(crate) fn open(rule: Option<&StoreRule>) -> Result<Option<Arc<dyn Store>>, PolicyError> {
+/// Starts the store that `rule` names, without waiting for it to come up. Its metrics belong to
+/// the limiter with that id.
+pub(crate) fn open(
+    rule: Option<&StoreRule>,
+    limiter: u64,
+) -> Result<Option<Arc<dyn Store>>, PolicyError> {
     match rule {
         #[cfg(feature = "redis")]
-        Some(rule) => redis::start(rule).map(Some),
+        Some(rule) => redis::start(rule, limiter).map(Some),
         #[cfg(not(feature = "redis"))]
         Some(rule) => check(rule).map(|()| None),
         None => {

@@ -9,6 +9,7 @@ use harmony_budget::{Account, AdmitLayer, Admitted};
 use http::request::Builder;
 use http::{HeaderMap, Request};
 use tower::ServiceExt;
+use tracing_test::traced_test;
 
 use crate::limiter;
 
@@ -70,11 +71,13 @@ async fn a_missing_header_costs_only_budgeted_routes() {
 }
 
 #[tokio::test]
+#[traced_test]
 async fn a_missing_connect_info_names_its_cure_and_the_mock_works() {
     let app = routes().layer(layer());
     assert_eq!(call(&app, Request::get("/health")).await.0, 200);
     let (status, _, body) = call(&app, Request::post("/login")).await;
-    assert!(status == 503 && body.contains("into_make_service_with_connect_info"), "{body}");
+    assert!(status == 503 && !body.contains("connect"), "{body}");
+    assert!(logs_contain("into_make_service_with_connect_info"));
 
     let socket = |text: &str| text.parse::<SocketAddr>().unwrap();
     let app = app.layer(MockConnectInfo(socket("192.0.2.1:1")));
@@ -86,7 +89,7 @@ async fn a_missing_connect_info_names_its_cure_and_the_mock_works() {
 #[tokio::test]
 async fn no_budget_means_no_admission() {
     let (status, _, body) = call(&routes().layer(layer()), visitor("POST", "/unlisted")).await;
-    assert!(status == 500 && body.contains("list this route in a budget"), "{body}");
+    assert_eq!((status, body.as_str()), (500, "Internal Server Error"));
 }
 
 #[tokio::test]

@@ -11,6 +11,7 @@ mod memory;
 mod model;
 mod policy;
 mod quotas;
+mod reload;
 mod responses;
 mod routes;
 mod sealed;

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use harmony_verifier::Peer;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
-use metrics_exporter_prometheus::PrometheusHandle;
 
 use super::described::Described;
 use super::judge::Judge;
@@ -17,12 +16,11 @@ const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub(super) struct Endpoints {
     judge: Judge,
     rejections: Rejections,
-    metrics: PrometheusHandle,
 }
 
 impl Endpoints {
-    pub(super) fn new(judge: Judge, metrics: PrometheusHandle) -> Self {
-        Self { rejections: Rejections::new(judge.limiter().clock().clone()), judge, metrics }
+    pub(super) fn new(judge: Judge) -> Self {
+        Self { rejections: Rejections::new(judge.limiter().clock().clone()), judge }
     }
 
     pub(super) async fn answer(&self, request: &Request<()>, peer: IpAddr) -> Response<String> {
@@ -33,7 +31,7 @@ impl Endpoints {
             },
             // Not the store's health: a restart would not cure it, and would lose local counters.
             "/healthz" => text(StatusCode::OK, PLAIN_TEXT, "ok\n"),
-            "/metrics" => text(StatusCode::OK, PROMETHEUS_TEXT, self.metrics.render()),
+            "/metrics" => text(StatusCode::OK, PROMETHEUS_TEXT, self.judge.limiter().metrics()),
             _ => text(StatusCode::NOT_FOUND, PLAIN_TEXT, "try /check, /healthz or /metrics\n"),
         }
     }
@@ -64,7 +62,6 @@ mod tests {
     use std::time::Duration;
 
     use harmony_verifier::{AddressRule, BudgetRule, Limiter, Policy};
-    use metrics_exporter_prometheus::PrometheusBuilder;
 
     use super::*;
 
@@ -73,10 +70,7 @@ mod tests {
         let policy = Policy::new()
             .address(AddressRule::header("x-forwarded-for", ["172.18.0.2"]))
             .budget("all", BudgetRule::new(1, Duration::from_secs(900)).as_default());
-        let endpoints = Endpoints::new(
-            Judge::Edge(Limiter::new(policy).unwrap()),
-            PrometheusBuilder::new().build_recorder().handle(),
-        );
+        let endpoints = Endpoints::new(Judge::Edge(Limiter::new(policy).unwrap()));
         let call = async |path: &str, peer: &str| {
             let request = Request::get(path)
                 .header("x-forwarded-method", "POST")

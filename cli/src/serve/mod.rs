@@ -17,7 +17,6 @@ use std::{io, thread};
 
 use clap::{Args, ValueEnum};
 use harmony_verifier::{AddressRule, Keys, Limiter, Policy, Verifier};
-use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::runtime::{Builder, Runtime};
 
 use self::endpoints::Endpoints;
@@ -66,7 +65,6 @@ struct ProofSettings {
 
 impl Serve {
     pub(crate) fn run(self) -> Outcome {
-        let metrics = PrometheusBuilder::new().install_recorder()?;
         let limiter = self.limiter()?;
         let judge = match self.role {
             Role::Backend => Judge::Backend(self.proofs.verifier(limiter)?),
@@ -77,7 +75,7 @@ impl Serve {
                     .into());
             }
         };
-        let endpoints = Endpoints::new(judge, metrics);
+        let endpoints = Endpoints::new(judge);
         runtime()?.block_on(server::run(self.listen, self.idle_timeout, endpoints))?;
         Ok(true)
     }

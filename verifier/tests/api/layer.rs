@@ -2,12 +2,12 @@ use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::routing::{MethodRouter, post};
 use harmony_verifier::testing::request_from;
-use harmony_verifier::{HEADER, Keys, VerifyLayer, Visitor};
+use harmony_verifier::{Email, HEADER, Keys, Limiter, Policy, Refusal, VerifyLayer, Visitor};
+use http::HeaderMap;
 use http::request::Builder;
-use http::{HeaderMap, Request};
 use tower::ServiceExt;
 
-use crate::{A, BFF, Rig, describe};
+use crate::{A, BFF, POLICY, Rig, describe};
 
 fn handler() -> MethodRouter {
     post(async |visitor: Visitor, headers: HeaderMap| {
@@ -58,14 +58,24 @@ async fn an_attached_budget_charges_the_visitor_with_or_without_an_outer_layer()
 }
 
 #[tokio::test]
-async fn set_up_mistakes_name_their_cure() {
-    let app = Router::new().route("/login", handler());
-    let (status, body) = call(&app, Request::post("/login")).await;
-    assert!(status == 500 && body.contains("add VerifyLayer"), "{body}");
-
-    let app = app.layer(VerifyLayer::from(Rig::new().verifier));
-    let (status, body) = call(&app, Request::post("/login")).await;
-    assert!(status == 503 && body.contains("into_make_service_with_connect_info"), "{body}");
+async fn whoever_handles_a_refusal_sees_the_visitor() {
+    let rig = Rig::new();
+    let limiter = Limiter::builder(Policy::from_toml(POLICY).unwrap()).clock(rig.time.clock());
+    let limiter = limiter.on_refusal(|refusal, usual| {
+        let visitor = describe(usual.extensions().get().unwrap());
+        http::Response::new(format!("{visitor}, {}", refusal.address().unwrap()))
+    });
+    let limiter = limiter.build().unwrap();
+    let export = limiter.budget("export").unwrap();
+    let own = post(async move || export.charge_cost(Email("a"), 2).await.map(drop));
+    let app = Router::new().route("/login", own).layer(VerifyLayer::new(rig.bff.keys(), limiter));
+    for budget in ["export", "export", "login"] {
+        let request = signed(&rig, "/login", "/login").body(Body::empty()).unwrap();
+        let (head, body) = app.clone().oneshot(request).await.unwrap().into_parts();
+        assert_eq!(head.extensions.get::<Refusal>().unwrap().budget(), budget);
+        assert_eq!(describe(head.extensions.get().unwrap()), "203.0.113.7 attested");
+        assert_eq!(to_bytes(body, 999).await.unwrap(), "203.0.113.7 attested, 203.0.113.7");
+    }
 }
 
 #[tokio::test]

@@ -160,3 +160,22 @@ fn a_good_proof_for_a_route_without_a_budget_earns_one_warning() {
     assert!(through_a_layer(&rig, "/free", true).is_empty());
     assert_eq!(moved().len(), 1);
 }
+
+#[test]
+fn set_up_mistakes_name_their_cure_in_the_log_and_not_to_the_visitor() {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let admitted = post(async |_: harmony_verifier::Admitted| ());
+    let app = Router::new().route("/login", post(async |_: Visitor| ())).route("/free", admitted);
+    let layered = app.clone().layer(VerifyLayer::from(Rig::new().verifier));
+    for (app, path, status, cure) in [
+        (&app, "/login", 500, "add VerifyLayer"),
+        (&layered, "/login", 503, "into_make_service_with_connect_info"),
+        (&layered, "/free", 500, "list this route in a budget"),
+    ] {
+        let logged = warnings(|| {
+            let answer = runtime.block_on(call(app, http::Request::post(path)));
+            assert!(answer.0 == status && !answer.1.contains(cure), "{answer:?}");
+        });
+        assert!(logged.iter().any(|line| line.contains(cure)), "{logged:?}");
+    }
+}

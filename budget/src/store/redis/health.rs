@@ -26,13 +26,14 @@ pub(super) struct Status {
     pub(super) remembered: meter::Counter,
     unanswered: meter::Counter,
     overloaded: meter::Counter,
+    outages: meter::Counter,
+    up: meter::Gauge,
 }
 
 pub(super) struct Health {
     pub(super) status: Arc<Status>,
     /// If so, a fault may leave other keys within reach.
     pub(super) is_cluster: Cell<bool>,
-    outages: meter::Counter,
     store: String,
     faults: Cell<usize>,
     last_fault_ended: Cell<Instant>,
@@ -46,9 +47,10 @@ pub(super) struct Health {
 pub(super) struct Fault(Rc<Health>);
 
 impl Status {
-    pub(super) fn new(when_down: WhenDown) -> Arc<Self> {
-        let calls =
-            |outcome| meter::Counter::new("harmony_store_calls_total", &[("outcome", outcome)]);
+    pub(super) fn new(when_down: WhenDown, owner: meter::Owner) -> Arc<Self> {
+        let calls = |outcome| {
+            meter::Counter::of(owner, "harmony_store_calls_total", &[("outcome", outcome)])
+        };
         Arc::new(Self {
             is_down: AtomicBool::new(false),
             when_down,
@@ -56,6 +58,8 @@ impl Status {
             remembered: calls("remembered"),
             unanswered: calls("unanswered"),
             overloaded: calls("overloaded"),
+            outages: meter::Counter::of(owner, "harmony_store_outages_total", &[]),
+            up: meter::Gauge::of(owner, "harmony_store_up", &[]),
         })
     }
 
@@ -85,7 +89,6 @@ impl Health {
         Rc::new(Self {
             status,
             is_cluster: Cell::new(false),
-            outages: meter::Counter::new("harmony_store_outages_total", &[]),
             store,
             faults: Cell::new(0),
             last_fault_ended: Cell::new(Instant::now()),
@@ -103,7 +106,7 @@ impl Health {
         self.review();
         let is_news = match &*self.outage.borrow() {
             None => {
-                self.outages.increment();
+                self.status.outages.increment();
                 true
             }
             // Silence explains nothing, so the first real cause is not held back.
@@ -129,7 +132,7 @@ impl Health {
     /// Publishes the state, and ends an outage if it is time to.
     pub(super) fn review(&self) {
         self.status.is_down.store(!self.is_sound() && !self.is_cluster.get(), Relaxed);
-        meter::gauge("harmony_store_up", &[], self.is_sound().into());
+        self.status.up.set(self.is_sound().into());
         let is_steady = self.is_sound() && self.last_fault_ended.get().elapsed() >= STEADY_AFTER;
         if is_steady && self.outage.take().is_some() {
             let store = self.store.clone();

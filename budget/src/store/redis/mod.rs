@@ -62,12 +62,12 @@ pub(crate) fn describe(rule: &StoreRule) -> String {
 }
 
 /// The thread ends once the store has been dropped and its last transaction is over.
-pub(super) fn start(rule: &StoreRule) -> Result<Arc<dyn Store>, PolicyError> {
+pub(super) fn start(rule: &StoreRule, limiter: u64) -> Result<Arc<dyn Store>, PolicyError> {
     let target = target(rule)?.ok_or_else(|| {
         PolicyError::new(format!("there is no URL: add `url`, or set {STORE_URL_VARIABLE}"))
     })?;
     let connector = Connector::new(target).map_err(|problem| PolicyError::at("url", problem))?;
-    let queue = Queue::start(connector, rule.clone())
+    let queue = Queue::start(connector, rule.clone(), limiter)
         .map_err(|cause| PolicyError::new(format!("cannot start the store's thread: {cause}")))?;
     Ok(Arc::new(queue))
 }
@@ -96,10 +96,10 @@ struct Job {
 }
 
 impl Queue {
-    fn start(connector: Connector, rule: StoreRule) -> io::Result<Self> {
+    fn start(connector: Connector, rule: StoreRule, limiter: u64) -> io::Result<Self> {
         let (jobs, queued) = mpsc::unbounded_channel();
         let places = Arc::new(Semaphore::new(MAX_PENDING as usize));
-        let status = Status::new(rule.when_down);
+        let status = Status::new(rule.when_down, limiter);
         let (all_places, shared) = (Arc::clone(&places), Arc::clone(&status));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let work = async move || {
