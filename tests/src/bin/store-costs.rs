@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use harmony_budget::{BudgetRule, Email, Limiter, Policy, StoreRule, WhenDown};
-use harmony_budget::{Claimed, Payer, Plan, RequestHead};
+use harmony_budget::{Claimed, Payer, RequestHead};
 use redis::{Client, Connection, InfoDict};
 
 const LIFETIME: Duration = Duration::from_secs(900);
