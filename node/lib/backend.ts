@@ -99,7 +99,7 @@ export class Backend {
     for (const name of addon.unforwardedHeaders(headers.get('connection') ?? '')) {
       headers.delete(name);
     }
-    if (proof !== null) headers.set(HEADER, proof);
+    if (proof) headers.set(HEADER, proof);
     const cookie = admission && Admission.nativeOf(admission).addDevice(headers.get('cookie'));
     if (cookie) headers.set('cookie', cookie);
 

@@ -104,5 +104,5 @@ export class Limiter {
 /** @internal */
 export function admissionOf(outcome: native.Outcome): Admission | undefined {
   const admission = Refusal.unless(outcome);
-  return admission === null ? undefined : Admission.fromNative(admission);
+  return admission ? Admission.fromNative(admission) : undefined;
 }

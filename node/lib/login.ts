@@ -49,7 +49,7 @@ export class LoginBudget {
     const admitted = admission && Admission.nativeOf(admission);
     const charged = this.#native.charge(...partsOf(login), cookieOf(request), admitted);
     const attempt = Refusal.unless(await charged);
-    return { succeeded: async () => DeviceCookie.fromLine(await attempt.succeeded()) };
+    return { succeeded: async () => DeviceCookie.fromLine((await attempt.succeeded()) ?? null) };
   }
 
   /** Makes the browser known to `login`. It is for someone who has opened a reset link, say. */

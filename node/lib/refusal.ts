@@ -31,8 +31,8 @@ export class Refusal extends Error {
   private constructor(refusal: native.Refusal) {
     const [code, status, budget, wait, log] = refusal.facts();
     super(log);
-    this.code = code;
-    this.status = status;
+    this.code = code as RefusalCode;
+    this.status = status as 429 | 503;
     this.budget = budget;
     this.retryAfter = wait ?? undefined;
     this.#native = refusal;

@@ -48,7 +48,7 @@ export class Signer {
     destination: native.Destination,
     { method, url }: Request,
     admission: Admission | undefined,
-  ): [url: string, proof: string | null] {
+  ): [url: string, proof: string | null | undefined] {
     const admitted = admission ? Admission.nativeOf(admission) : undefined;
     return this.#native.attest(destination, method, url, admitted);
   }

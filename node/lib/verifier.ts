@@ -101,9 +101,9 @@ export class Verifier {
 }
 
 function visitorOf([address, failure]: native.Finding): Visitor {
-  if (failure === null) return { attested: true, address };
+  if (!failure) return { attested: true, address: address as string };
   const [reason, detail] = failure;
-  return { attested: false, address: address ?? undefined, reason, detail };
+  return { attested: false, address: address ?? undefined, reason: reason as Reason, detail };
 }
 
 /** Node builds its views of the headers lazily from `rawHeaders`, so those are built first. */

@@ -12,6 +12,7 @@ use crate::refusal::Refusal;
 use crate::{Eventually, address, error, run};
 
 /// An admission, a refusal, or nothing if no budget matched.
+#[napi]
 pub type Outcome = Option<Either<Admission, Refusal>>;
 
 /// An admission, with the limiter that words its `RateLimit` fields if one of ours counted it.

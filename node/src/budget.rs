@@ -132,6 +132,7 @@ pub struct Standing {
     /// Whole seconds until the whole budget is back.
     pub reset: f64,
     /// Present only if the store was not reached.
+    #[napi(ts_type = "true")]
     pub store_unavailable: Option<bool>,
 }
 

@@ -1,9 +1,11 @@
 //! Headers, as they cross to and from JavaScript.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
+use napi_derive::napi;
 
 /// Names and values, with one line for each name.
-pub(crate) type Lines = Vec<(String, String)>;
+#[napi]
+pub type Lines = Vec<(String, String)>;
 
 /// From `rawHeaders`: names and values in turn, with repeated lines kept apart.
 pub(crate) fn from_raw(raw: &[String]) -> HeaderMap {

@@ -1,4 +1,4 @@
-//! The native part of the npm package `harmony-visitor`. `lib/native.ts` declares what it exports.
+//! The native part of the npm package `harmony-visitor`. The build generates its declarations.
 //!
 //! It only converts values. Refusals are returned, not thrown; a thrown error is a mistake in
 //! configuration or arguments. Every export catches panics, which would otherwise abort Node.
@@ -8,7 +8,7 @@
 pub mod address;
 pub mod admission;
 pub mod budget;
-mod headers;
+pub mod headers;
 pub mod keys;
 pub mod limiter;
 pub mod login;
@@ -41,6 +41,7 @@ pub fn flush_log() {
 }
 
 /// A value, or its promise if the store must be asked.
+#[napi]
 pub type Eventually<'env, T> = Either<T, PromiseRaw<'env, T>>;
 
 /// Work that does not wait for the store is done here, with no thread and no promise.

@@ -88,7 +88,7 @@ impl Limiter {
     }
 
     /// Charges every budget of those names, or none, whatever the route.
-    #[napi(catch_unwind, strict)]
+    #[napi(catch_unwind, strict, ts_return_type = "Eventually<Admission | Refusal>")]
     pub fn admit_to<'env>(
         &self,
         env: &'env Env,

@@ -17,6 +17,7 @@ use crate::{Eventually, address, error, headers, run, subject, whole_number};
 pub struct Verifier(harmony_verifier::Verifier);
 
 /// An address, and the code and explanation of the reason why it is not attested.
+#[napi]
 pub type Finding = (Option<String>, Option<(&'static str, String)>);
 
 #[napi]

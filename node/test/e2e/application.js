@@ -1,4 +1,4 @@
-// The example application, installed from the packed tarball in a folder of its own.
+// The example application, installed from the packed tarballs in a folder of its own.
 
 import { execFile } from 'node:child_process';
 import { appendFile, cp, mkdtemp, readFile, rm } from 'node:fs/promises';
@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { pack } from '../support/pack.js';
 import { freePort, KEY, start } from '../support/servers.js';
 
 const root = fileURLToPath(new URL('../../..', import.meta.url));
@@ -21,11 +22,11 @@ export async function install(t, packages) {
   await cp(new URL('additions', import.meta.url), cwd, { recursive: true });
   await appendFile(join(cwd, 'policy.toml'), await readFile(join(cwd, 'more-budgets.toml')));
 
-  const packed = await run('npm', ['pack', '--silent', join(root, 'node')], { cwd });
+  const tarballs = await pack(cwd);
   const settings = Object.entries(packages).map(([name, to]) => `devDependencies.${name}=${to}`);
-  const ours = `dependencies.harmony-visitor=file:${packed.stdout.trim()}`;
+  const ours = `dependencies.harmony-visitor=file:${tarballs[0]}`;
   await run('npm', ['pkg', 'set', ours, ...settings], { cwd });
-  await run('npm', ['install', '--prefer-offline'], { cwd });
+  await run('npm', ['install', '--prefer-offline', ...tarballs], { cwd });
   return cwd;
 }
 
