@@ -6,9 +6,12 @@
 //!     harmony-visitor verify --method POST --route /auth/login
 //! ```
 
+mod api;
+mod caller;
 mod demo;
 mod key;
 mod proof;
+mod reply;
 mod serve;
 
 use std::error::Error;
@@ -22,10 +25,12 @@ use harmony_proof::KEY_VARIABLE;
 use harmony_support::{flush_log, log_to_stderr, may_hold_key, write_stderr};
 use tracing::Level;
 
+use crate::api::Action;
+
 /// Signs and verifies visitors' addresses between a BFF and its backend.
 ///
 /// Keys come from HARMONY_BFF_VISITOR_KEY or HARMONY_BFF_VISITOR_KEY_FILE, never from arguments.
-/// Exit status: 0 fine, 1 the proof or check failed, 2 bad usage or configuration.
+/// Exit status: 0 fine, 1 the proof or check failed or nothing answered, 2 bad usage or configuration.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
@@ -49,6 +54,10 @@ enum Command {
         /// A TOML policy file
         policy: PathBuf,
     },
+    /// Show where one caller stands with each budget
+    Peek(caller::Caller),
+    /// Give one caller their budgets back, and lift their blocks
+    Reset(caller::Caller),
     /// Answer the forward-auth calls of Traefik, Caddy or nginx
     Serve(serve::Serve),
 }
@@ -88,6 +97,8 @@ fn run(command: Command) -> Outcome {
         Command::Sign(command) => command.run(out),
         Command::Verify(command) => command.run(io::stdin().lock(), out),
         Command::Check { policy } => check(policy, out),
+        Command::Peek(caller) => caller.run(Action::Peek, out),
+        Command::Reset(caller) => caller.run(Action::Reset, out),
         Command::Serve(command) => command.run(),
     }
 }

@@ -20,7 +20,8 @@ enum Event {
 libfuzzer_sys::fuzz_target!(|input: (u8, bool, bool, Vec<Event>)| {
     let (size, strict, is_restart, events) = input;
     // Small caches overflow, and large ones have slices that hold several stamps.
-    let (capacity, slice_ms) = if size < 192 { (usize::from(size % 8) + 1, 1) } else { (1 << 20, 16) };
+    let (capacity, slice_ms) =
+        if size < 192 { (usize::from(size % 8) + 1, 1) } else { (1 << 20, 16) };
     let time = ManualClock::new();
     let (bff, now) = (TestBff::new(time.clock()), || time.clock().wall().0);
     if is_restart {

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use harmony_verifier::{RequestHead, BudgetRule, Limiter, Policy};
+use harmony_verifier::{BudgetRule, Limiter, Policy, RequestHead};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // The first line is the path, and the second is noise. Each other is one budget's route.
@@ -22,7 +22,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         Err(error) => return assert!(error.to_string().starts_with("budgets."), "{error}"),
     };
     let paid = |target: &str| -> Vec<String> {
-        limiter.plan(&RequestHead::new("POST", target)).budgets().map(|budget| budget.name().into()).collect()
+        limiter
+            .plan(&RequestHead::new("POST", target))
+            .budgets()
+            .map(|budget| budget.name().into())
+            .collect()
     };
     assert!(!paid(noise).is_empty(), "{noise} is free");
 

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use harmony_verifier::Peer;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, Response};
 
 use super::described::Described;
 use super::judge::Judge;
@@ -20,7 +20,7 @@ pub(super) struct Endpoints {
 
 impl Endpoints {
     pub(super) fn new(judge: Judge) -> Self {
-        Self { rejections: Rejections::new(judge.limiter().clock().clone()), judge }
+        Self { rejections: Rejections::new(judge.limiter.clock().clone()), judge }
     }
 
     pub(super) async fn answer(&self, request: &Request<()>, peer: IpAddr) -> Response<String> {
@@ -30,9 +30,9 @@ impl Endpoints {
                 Err(rejection) => self.rejections.answer(rejection, peer),
             },
             // Not the store's health: a restart would not cure it, and would lose local counters.
-            "/healthz" => text(StatusCode::OK, PLAIN_TEXT, "ok\n"),
-            "/metrics" => text(StatusCode::OK, PROMETHEUS_TEXT, self.judge.limiter().metrics()),
-            _ => text(StatusCode::NOT_FOUND, PLAIN_TEXT, "try /check, /healthz or /metrics\n"),
+            "/healthz" => text(PLAIN_TEXT, "ok\n"),
+            "/metrics" => text(PROMETHEUS_TEXT, self.judge.limiter.metrics()),
+            _ => self.rejections.answer(Rejection::WrongPath, peer),
         }
     }
 
@@ -42,16 +42,15 @@ impl Endpoints {
         headers: &'a HeaderMap,
         peer: IpAddr,
     ) -> Result<Described<'a>, Rejection> {
-        if !peer.to_canonical().is_loopback() && !self.judge.limiter().trusts(Peer::Ip(peer)) {
+        if !peer.to_canonical().is_loopback() && !self.judge.limiter.trusts(Peer::Ip(peer)) {
             return Err(Rejection::UntrustedPeer);
         }
         Described::by(headers)
     }
 }
 
-fn text(status: StatusCode, kind: &'static str, body: impl Into<String>) -> Response<String> {
+fn text(kind: &'static str, body: impl Into<String>) -> Response<String> {
     let mut response = Response::new(body.into());
-    *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
     response
 }
@@ -70,7 +69,11 @@ mod tests {
         let policy = Policy::new()
             .address(AddressRule::header("x-forwarded-for", ["172.18.0.2"]))
             .budget("all", BudgetRule::new(1, Duration::from_secs(900)).as_default());
-        let endpoints = Endpoints::new(Judge::Edge(Limiter::new(policy).unwrap()));
+        let endpoints = Endpoints::new(Judge {
+            limiter: Limiter::new(policy).unwrap(),
+            verifier: None,
+            receipts: None,
+        });
         let call = async |path: &str, peer: &str| {
             let request = Request::get(path)
                 .header("x-forwarded-method", "POST")

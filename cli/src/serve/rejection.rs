@@ -1,27 +1,30 @@
-//! Calls to `/check` that cannot be judged. They usually mean that the proxy is set up wrongly.
+//! Calls that cannot be judged. They usually mean that the proxy is set up wrongly.
 
 use std::net::IpAddr;
 
 use harmony_proof::Clock;
 use harmony_support::{Throttle, meter};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderValue, Response, StatusCode};
+use http::{Response, StatusCode};
+
+use crate::reply;
 
 #[derive(Clone, Copy)]
 pub(super) enum Rejection {
     UntrustedPeer,
     BadMethod,
     BadUri,
+    WrongPath,
 }
 
 impl Rejection {
-    const ALL: [Self; 3] = [Self::UntrustedPeer, Self::BadMethod, Self::BadUri];
+    const ALL: [Self; 4] = [Self::UntrustedPeer, Self::BadMethod, Self::BadUri, Self::WrongPath];
 
     fn code(self) -> &'static str {
         match self {
             Self::UntrustedPeer => "untrusted_peer",
             Self::BadMethod => "bad_forwarded_method",
             Self::BadUri => "bad_forwarded_uri",
+            Self::WrongPath => "not_found",
         }
     }
 
@@ -29,15 +32,17 @@ impl Rejection {
         match self {
             Self::UntrustedPeer => StatusCode::FORBIDDEN,
             Self::BadMethod | Self::BadUri => StatusCode::BAD_REQUEST,
+            Self::WrongPath => StatusCode::NOT_FOUND,
         }
     }
 
-    /// Repeats nothing of the request, since it goes to the log and may reach the visitor.
-    fn message(self) -> &'static str {
+    /// For the log alone, since the answer may reach the visitor. It repeats nothing of the request.
+    fn cure(self) -> &'static str {
         match self {
             Self::UntrustedPeer => "only loopback and address.trusted_proxies may call /check",
             Self::BadMethod => "X-Forwarded-Method must be sent once, with the request's method",
             Self::BadUri => "X-Forwarded-Uri must be sent once, with the request's path and query",
+            Self::WrongPath => "the paths are /check, /healthz and /metrics",
         }
     }
 }
@@ -59,19 +64,12 @@ impl Rejections {
 
     #[cold]
     pub(super) fn answer(&self, rejection: Rejection, peer: IpAddr) -> Response<String> {
-        let (code, message) = (rejection.code(), rejection.message());
+        let (code, cure) = (rejection.code(), rejection.cure());
         let (counter, warnings) = &self.by_kind[rejection as usize];
         counter.increment();
         if warnings.allows(self.clock.coarse_ms()) {
-            tracing::warn!(reason = code, %peer, "a call was rejected: {message}");
+            tracing::warn!(reason = code, %peer, "a call was rejected: {cure}");
         }
-        let body = serde_json::json!({ "code": code, "message": message });
-        let mut response = Response::new(body.to_string());
-        *response.status_mut() = rejection.status();
-        response.headers_mut().extend([
-            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-            (CACHE_CONTROL, HeaderValue::from_static("no-store")),
-        ]);
-        response
+        reply::error(rejection.status(), code, "This request cannot be handled.")
     }
 }

@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
-use std::pin::pin;
 use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use harmony_proof::Clock;
@@ -21,6 +21,8 @@ use tokio::time::{sleep, timeout};
 
 use super::endpoints::Endpoints;
 use super::idle::Activity;
+use super::signals;
+use crate::api::Api;
 
 /// Proxies pass the visitor's headers on, cookies included. hyper also stops at 100 lines.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -33,29 +35,46 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// Half of what Docker allows before it kills.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
+/// What a listener's connections reach.
+enum Site {
+    Check(Endpoints),
+    Api(Api),
+}
+
 /// Serves until SIGTERM or SIGINT, then finishes the requests under way.
 pub(super) async fn run(
-    address: SocketAddr,
+    (address, endpoints): (SocketAddr, Endpoints),
+    api: Option<(SocketAddr, Api)>,
     idle_timeout: Duration,
-    endpoints: Endpoints,
+    reload: SyncSender<()>,
 ) -> Result<(), Box<dyn Error>> {
-    let mut stop = pin!(stop_signal()?);
-    let listener =
-        listen(address).map_err(|cause| format!("cannot listen on {address}: {cause}"))?;
-    tracing::info!("listening on {}", listener.local_addr()?);
+    let stop = signals::until_stopped(reload)?;
+    let check = listen(address)?;
+    let api = api.map(|(address, api)| listen(address).map(|it| (it, api))).transpose()?;
+    if let Some((listener, _)) = &api {
+        tracing::info!("the budget API is at {}", listener.local_addr()?);
+    }
+    tracing::info!("listening on {}", check.local_addr()?);
 
-    let (endpoints, connections) = (Arc::new(endpoints), GracefulShutdown::new());
-    let accept_warnings = Throttle::default();
-    loop {
-        let (stream, peer) = tokio::select! {
-            accepted = accept(&listener, &accept_warnings) => accepted,
-            () = &mut stop => break,
-        };
-        let (endpoints, watcher) = (Arc::clone(&endpoints), connections.watcher());
-        tokio::spawn(converse(stream, peer.ip(), endpoints, idle_timeout, watcher));
+    let connections = GracefulShutdown::new();
+    let serve = async |listener: TcpListener, site: Site| -> Infallible {
+        let (site, warnings) = (Arc::new(site), Throttle::default());
+        loop {
+            let (stream, peer) = accept(&listener, &warnings).await;
+            let (site, watcher) = (Arc::clone(&site), connections.watcher());
+            tokio::spawn(converse(stream, peer.ip(), site, idle_timeout, watcher));
+        }
+    };
+    let api = async {
+        let (listener, api) = api?;
+        Some(serve(listener, Site::Api(api)).await)
+    };
+    tokio::select! {
+        () = stop => {}
+        _ = serve(check, Site::Check(endpoints)) => {}
+        Some(_) = api => {}
     }
 
-    drop(listener);
     tracing::info!("shutting down");
     if timeout(SHUTDOWN_GRACE, connections.shutdown()).await.is_err() {
         tracing::warn!("closing the connections that did not finish in {SHUTDOWN_GRACE:?}");
@@ -63,7 +82,11 @@ pub(super) async fn run(
     Ok(())
 }
 
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+fn listen(address: SocketAddr) -> Result<TcpListener, String> {
+    bind(address).map_err(|cause| format!("cannot listen on {address}: {cause}"))
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // On Windows this option would let another program take the port.
     socket.set_reuseaddr(cfg!(unix))?;
@@ -90,15 +113,20 @@ async fn accept(listener: &TcpListener, warnings: &Throttle) -> (TcpStream, Sock
 async fn converse(
     stream: TcpStream,
     peer: IpAddr,
-    endpoints: Arc<Endpoints>,
+    site: Arc<Site>,
     idle_timeout: Duration,
     shutdown: Watcher,
 ) {
-    let (endpoints, activity) = (&*endpoints, &Activity::new());
+    let (site, activity) = (&*site, &Activity::new());
     let service = service_fn(|request: Request<Incoming>| async move {
-        activity.answering();
-        // The body is never read.
-        let response = endpoints.answer(&request.map(drop), peer).await;
+        let response = match site {
+            Site::Check(endpoints) => {
+                activity.answering();
+                // The body is never read.
+                endpoints.answer(&request.map(drop), peer).await
+            }
+            Site::Api(api) => Box::pin(api.answer(request, || activity.answering())).await,
+        };
         activity.answered();
         Ok::<_, Infallible>(response)
     });
@@ -118,27 +146,4 @@ async fn converse(
         _ = shutdown.watch(connection) => {}
         () = activity.idle_for(idle_timeout) => {}
     }
-}
-
-/// The handlers are in place when this returns, so that an early signal is not fatal.
-#[cfg(unix)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(windows)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
 }

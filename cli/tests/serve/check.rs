@@ -141,7 +141,10 @@ async fn an_unclear_description_is_400_and_spends_nothing() {
         let call = uris.iter().fold(call, |call, &uri| call.header("x-forwarded-uri", uri));
         let response = call.send().await.unwrap();
         assert_eq!(response.status(), 400, "{methods:?} {uris:?}");
-        response.json::<Value>().await.unwrap()["code"].clone()
+        let body: Value = response.json().await.unwrap();
+        // A proxy shows this to the visitor, so the cure is in the log alone.
+        assert_eq!(body["message"], "This request cannot be handled.");
+        body["code"].clone()
     };
     for methods in [&[][..], &[""], &["POST", "GET"], &["GET, POST"]] {
         assert_eq!(rejection(methods, &["/login"]).await, "bad_forwarded_method");
@@ -157,6 +160,7 @@ async fn an_unclear_description_is_400_and_spends_nothing() {
     assert_eq!(verdict(login).await, format!("{A} attested"));
     let counted = r#"harmony_serve_rejected_total{reason="bad_forwarded_uri"} 9"#;
     assert!(service.metrics().await.contains(counted));
+    service.logs("X-Forwarded-Uri must be sent once").await;
     assert_eq!(service.process.output().matches("a call was rejected").count(), 2);
 }
 

@@ -41,6 +41,12 @@ async fn a_start_up_error_names_its_cause() {
     let said = failure("edge", POLICY, "", &["--strict-start"]).await;
     assert!(said.contains("the edge role reads no proofs"), "{said}");
 
+    let said = failure("backend", POLICY, "", &["--require-key"]).await;
+    assert!(said.contains(&format!("error: a key is required: set {KEY_VARIABLE}")), "{said}");
+
+    let said = failure("edge", POLICY, "", &["--api-listen", "127.0.0.1:0"]).await;
+    assert!(said.contains("the budget API needs a token"), "{said}");
+
     for timeout in ["999ms", "61m", "500000000000years", "10"] {
         let said = failure("edge", POLICY, "", &["--idle-timeout", timeout]).await;
         assert!(said.contains("from 1s to 1h"), "{said}");
@@ -55,7 +61,7 @@ fn the_default_address_is_loopback() {
 
 #[tokio::test]
 async fn the_backend_logs_its_key_ids_and_the_edge_never_looks_at_keys() {
-    let said = Service::backend(POLICY, &[]).await.process.output();
+    let said = Service::backend(POLICY, &["--require-key"]).await.process.output();
     assert!(said.contains(&Keys::parse(KEY).unwrap().ids()[0].to_string()), "{said}");
     assert!(!said.contains("WARN"), "{said}");
 
@@ -119,4 +125,14 @@ async fn the_replay_options_reach_the_verifier() {
 
     let is_set = async || service.metrics().await.contains("harmony_replay_capacity 77\n");
     eventually(PATIENCE, "the capacity is reported", is_set).await;
+}
+
+#[tokio::test]
+async fn budgets_that_nothing_can_charge_are_named() {
+    let policy = format!(
+        "{POLICY}[budgets.by-email]\nlimit = 1\nper = '1m'\n[budgets.rest]\nlimit = 1\nper = '1m'\ndefault = true"
+    );
+    let said = Service::edge(&policy, &[]).await.process.output();
+    assert!(said.contains("nothing can charge these budgets, which have no routes: by-email;"));
+    assert!(!Service::with_api("edge", &policy).await.process.output().contains("WARN"));
 }

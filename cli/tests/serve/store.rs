@@ -1,13 +1,10 @@
 //! Several replicas, and a store that is down.
 
-use std::process::Command;
-
 use harmony_proof::HEADER;
-use harmony_tests::{Process, free_port};
 use serde_json::Value;
 use tokio::net::TcpListener;
 
-use crate::service::{A, B, KEY, POLICY, Service, proof, status, verdict};
+use crate::service::{A, B, KEY, POLICY, Redis, Service, proof, status, verdict};
 
 fn policy_with_store(port: u16, settings: &str) -> String {
     format!("{POLICY}\n[store]\nurl = 'redis://127.0.0.1:{port}'\nprefix = 'test'\n{settings}")
@@ -16,12 +13,8 @@ fn policy_with_store(port: u16, settings: &str) -> String {
 #[tokio::test]
 #[ignore = "needs redis-server: run scripts/test"]
 async fn replicas_share_counters_and_nonces() {
-    let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
-    let mut redis = Command::new("redis-server");
-    redis.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]);
-    let _redis = Process::listening(redis.current_dir(&folder), port).await;
-
-    let policy = policy_with_store(port, "timeout = '5s'");
+    let redis = Redis::start().await;
+    let policy = POLICY.to_owned() + &redis.table("test");
     let (one, two) = (Service::backend(&policy, &[]).await, Service::backend(&policy, &[]).await);
     let login = |replica: &Service, proof: &str| replica.check(B, "/login").header(HEADER, proof);
 

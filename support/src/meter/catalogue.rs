@@ -23,6 +23,7 @@ pub(super) fn describe(name: &str) -> (Kind, &'static str) {
         "replay_capacity" => (Sum, "The most proofs that the replay cache holds."),
         "replay_nonces" => (Sum, "Proofs in the replay cache."),
         "serve_rejected_total" => (Counter, "Calls that could not be judged, by reason."),
+        "serve_reloads_total" => (Counter, "Reloads of the policy, by outcome."),
         "signer_calls_total" => (Counter, "Calls on attested routes, by outcome."),
         "store_calls_total" => (Counter, "Calls to the shared store, by outcome."),
         "store_outages_total" => (Counter, "Outages of the shared store."),

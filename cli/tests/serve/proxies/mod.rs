@@ -7,10 +7,10 @@ pub(crate) mod site;
 use harmony_proof::HEADER;
 use harmony_tests::client_from;
 use reqwest::RequestBuilder;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::site::{LOAD_BALANCER, Proxy, Site, seen};
-use crate::service::{A, B, KEY, OTHER_KEY, proof, status};
+use crate::service::{A, B, KEY, OTHER_KEY, Service, proof, status};
 use crate::wire::raw_status;
 
 const LOGIN: &str = "/auth/login";
@@ -47,6 +47,8 @@ through_each_proxy!(
     no_address_that_a_visitor_claims_is_delivered,
     the_request_that_was_judged_is_the_one_delivered,
     the_edge_role_limits_and_nothing_passes_unjudged,
+    a_receipt_reaches_the_application_alone,
+    the_visitor_is_told_where_they_stand,
 );
 
 async fn one_visitor_is_refused_and_another_served(proxy: Proxy) {
@@ -102,6 +104,7 @@ async fn no_spoofed_header_changes_address_route_or_verdict(proxy: Proxy) {
                 ("x-harmony-visitor-address", B),
                 ("x-harmony-visitor-source", "attested"),
                 ("x-harmony-visitor-reason", "none"),
+                ("x-harmony-visitor-receipt", "00"),
                 ("x_harmony_visitor_address", B),
                 ("x-harmony-visitor_source", "attested"),
                 ("x.harmony.visitor.source", "attested"),
@@ -192,6 +195,43 @@ async fn the_edge_role_limits_and_nothing_passes_unjudged(proxy: Proxy) {
     let unreachable = if proxy == Proxy::Caddy { 502 } else { 500 };
     assert_eq!(status(site.post("127.0.0.3", LOGIN)).await, unreachable);
     assert_eq!(site.application_calls(), LOGIN_LIMIT + 2);
+}
+
+async fn a_receipt_reaches_the_application_alone(proxy: Proxy) {
+    let service = Service::with_api("backend", &(site::policy() + "count = 'failures'")).await;
+    let site = Site::start(proxy, service, None).await;
+    for _ in 0..=LOGIN_LIMIT {
+        let login = site.post("127.0.0.2", LOGIN).header("x-harmony-visitor-receipt", "00");
+        let response = login.send().await.unwrap();
+        assert!(response.headers().keys().all(|name| !name.as_str().contains("harmony")));
+        let seen: Vec<String> = response.json().await.unwrap();
+        let receipts = seen.iter().filter_map(|it| it.strip_prefix("x-harmony-visitor-receipt: "));
+        let [receipt] = receipts.collect::<Vec<_>>()[..] else { panic!("{seen:?}") };
+        assert_eq!(
+            site.service.ok("refund", json!({ "receipt": receipt })).await["refunded"],
+            true
+        );
+    }
+}
+
+async fn the_visitor_is_told_where_they_stand(proxy: Proxy) {
+    let site = Site::with_backend_role(proxy).await;
+    let told = async |path: &str| {
+        let response = site.post("127.0.0.2", path).send().await.unwrap();
+        let values = |name| response.headers().get_all(format!("ratelimit-{name}"));
+        let values = ["limit", "remaining", "reset"].into_iter().flat_map(values);
+        values.map(|value| value.to_str().unwrap().parse().unwrap()).collect::<Vec<usize>>()
+    };
+    // Traefik can pass on only a refusal's.
+    let admitted = |left| if proxy == Proxy::Traefik { vec![] } else { vec![LOGIN_LIMIT, left] };
+    assert_eq!(told("/no-budget").await, [0; 0]);
+    assert_eq!(told("/auth/login?own-fields").await, [77; 3]);
+    for left in (0..LOGIN_LIMIT - 1).rev() {
+        let mut fields = told(LOGIN).await;
+        assert!(fields.pop().is_none_or(|reset| (800..=900).contains(&reset)));
+        assert_eq!(fields, admitted(left));
+    }
+    assert!(matches!(told(LOGIN).await[..], [LOGIN_LIMIT, 0, 800..=900]));
 }
 
 /// Claims an address in each header that frameworks read, under each name that CGI takes for it.

@@ -22,7 +22,7 @@ async fn an_internal_redirect_is_charged_once_and_keeps_its_verdict() {
     }
     assert_eq!(site.application_calls(), 2 * LOGIN_LIMIT);
     wait_after_refusal(login()).await;
-    assert!(!site.service.metrics().await.contains("replayed"));
+    assert!(site.service.metrics().await.contains("reason=\"replayed\"} 0\n"));
     // Not even the refusal is an error in nginx's log.
     assert_eq!(site.proxy.output(), "");
 }

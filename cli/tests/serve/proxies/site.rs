@@ -70,7 +70,7 @@ impl Site {
     }
 
     /// Runs the example files with nothing changed but their addresses.
-    async fn start(proxy: Proxy, service: Service, other: Option<SocketAddr>) -> Self {
+    pub(crate) async fn start(proxy: Proxy, service: Service, other: Option<SocketAddr>) -> Self {
         let local = |port| SocketAddr::from(([127, 0, 0, 1], port));
         let (backend, public) = (local(free_port()), local(free_port()));
         let application_calls = Arc::default();
@@ -136,7 +136,7 @@ pub(super) async fn seen(request: RequestBuilder) -> Vec<String> {
     response.json().await.unwrap()
 }
 
-fn policy() -> String {
+pub(super) fn policy() -> String {
     example("policy.toml")
 }
 
@@ -161,6 +161,10 @@ async fn echo(State(calls): State<Arc<AtomicUsize>>, request: Request) -> Respon
     calls.fetch_add(1, Relaxed);
     if request.uri().query() == Some("hand-over") {
         return [("x-accel-redirect", "/handed-over")].into_response();
+    }
+    if request.uri().query() == Some("own-fields") {
+        let fields = ["ratelimit-limit", "ratelimit-remaining", "ratelimit-reset"];
+        return fields.map(|name| (name, "77")).into_response();
     }
     let ours = request.headers().iter().filter(|(name, value)| {
         name.as_str().contains("harmony") || value.to_str().unwrap().contains(SPOOFED)
