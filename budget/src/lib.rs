@@ -74,7 +74,7 @@ pub use policy::{
     AddressRule, BudgetRule, Policy, STORE_URL_VARIABLE, StoreRule, WhenDown, WhenUnknown,
 };
 pub use request::RequestHead;
-pub use respond::{Language, RateLimitFields, Refusal, RefusalKind};
+pub use respond::{Language, Messages, RateLimitFields, Refusal, RefusalKind};
 pub use route::RouteList;
 pub use sealed::ReceiptSealer;
 pub use subject::Account;

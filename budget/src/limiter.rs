@@ -17,7 +17,7 @@ use crate::admitted::Admitted;
 use crate::budget::{Budget, Shared, State, Watch};
 use crate::error::PolicyError;
 use crate::policy::{Policy, StoreRule};
-use crate::respond::{Language, RateLimitFields, Refusal, Responder};
+use crate::respond::{Catalogue, Language, Messages, RateLimitFields, Refusal, Responder};
 use crate::rules::Rules;
 use crate::store::{self, Store};
 use crate::warnings::Warnings;
@@ -52,7 +52,13 @@ impl Limiter {
 
     /// [`Limiter::new`], with a choice of clock and responses.
     pub fn builder(policy: Policy) -> LimiterBuilder {
-        LimiterBuilder { policy, clock: Clock::system(), responder: Responder::default() }
+        LimiterBuilder {
+            policy,
+            clock: Clock::system(),
+            responder: Responder::default(),
+            language: Language::default().tag().into(),
+            messages: Vec::new(),
+        }
     }
 
     /// The budget of that name, for handlers to charge. Look it up at start, so that a
@@ -182,6 +188,8 @@ pub struct LimiterBuilder {
     policy: Policy,
     clock: Clock,
     responder: Responder,
+    language: String,
+    messages: Vec<(String, Messages)>,
 }
 
 impl LimiterBuilder {
@@ -197,9 +205,16 @@ impl LimiterBuilder {
         self
     }
 
-    /// The language of refusals when `Accept-Language` names neither. The default is English.
-    pub fn language(mut self, language: Language) -> Self {
-        self.responder.language = language;
+    /// The language of refusals when `Accept-Language` names none that the limiter has: a
+    /// [`Language`], or a tag that has [`messages`](Self::messages). The default is English.
+    pub fn language(mut self, language: impl AsRef<str>) -> Self {
+        self.language = language.as_ref().into();
+        self
+    }
+
+    /// Rewords the refusals of a [`Language`], or adds the language of a tag such as `de`.
+    pub fn messages(mut self, language: impl AsRef<str>, messages: Messages) -> Self {
+        self.messages.push((language.as_ref().into(), messages));
         self
     }
 
@@ -215,7 +230,8 @@ impl LimiterBuilder {
     }
 
     /// Checks the policy and starts counting.
-    pub fn build(self) -> Result<Limiter, PolicyError> {
+    pub fn build(mut self) -> Result<Limiter, PolicyError> {
+        self.responder.catalogue = Catalogue::new(&self.language, &self.messages)?;
         let rules = Rules::new(&self.policy)?;
         self.policy.warnings().for_each(|warning| tracing::warn!("{warning}"));
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
@@ -225,7 +241,7 @@ impl LimiterBuilder {
     }
 
     pub(crate) fn start(self, id: u64, rules: Rules, store: Option<Arc<dyn Store>>) -> Limiter {
-        let Self { policy, clock, responder } = self;
+        let Self { policy, clock, responder, .. } = self;
         let (fields, watch) = (responder.fields, Watch::new());
         let shared = Arc::new(Shared { id, clock, store, fields, watch });
         let inner = Arc::new(Inner {

@@ -67,7 +67,8 @@ export class Budget {
   }
 }
 
-function partsOf(subject: Subject): string[] {
+/** @internal */
+export function partsOf(subject: Subject): string[] {
   const { tier, ...who }: Record<string, unknown> =
     typeof subject === 'object' ? { ...subject } : {};
   const [entry, ...others] = Object.entries(who);

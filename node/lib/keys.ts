@@ -34,6 +34,12 @@ export class Keys {
     return new Keys(() => addon.Keys.parse(text));
   }
 
+  /** Throws a `ConfigError` if there is no key, for production: `Keys.fromEnv().required()`. */
+  required(): this {
+    configure(LOADING, () => this.native.require());
+    return this;
+  }
+
   /** Puts other keys in force, as from a secret manager. After an error the old ones stay. */
   replace(text: string): void {
     configure(LOADING, () => this.native.replace(text));

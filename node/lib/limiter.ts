@@ -1,8 +1,11 @@
+import cluster from 'node:cluster';
 import { type Account, accountParts } from './account.js';
-import { Admission } from './admission.js';
-import { Budget } from './budget.js';
+import { Admission, type Standing } from './admission.js';
+import { Budget, partsOf, type Subject } from './budget.js';
 import { configure } from './config-error.js';
-import { type Incoming, peerOf, targetOf } from './incoming.js';
+import { type AnyRequest, headOf } from './incoming.js';
+import { warn } from './log.js';
+import { type Messages, sentencesOf } from './messages.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
 import { checkOptions, isText } from './options.js';
@@ -11,8 +14,10 @@ import { Refusal } from './refusal.js';
 import type { ManualClock } from './testing.js';
 
 export interface LimiterOptions {
-  /** The language of refusals when the visitor asks for neither. The default is `'en'`. */
-  language?: 'en' | 'fr';
+  /** The language of refusals when the visitor asks for none we have. The default is `'en'`. */
+  language?: string;
+  /** Your own sentences, and further languages. */
+  messages?: Messages;
   /** Which `RateLimit` fields answers carry. `'draft'` is the IETF's. The default is `'separate'`. */
   rateLimitFields?: 'separate' | 'draft' | 'off';
   /** Read instead of the system's clock. */
@@ -39,24 +44,26 @@ export interface Attempt extends Caller {
 export class Limiter {
   /** @internal */
   readonly native: native.Limiter;
+  /** Held for good, so that what a reload may remove does not depend on the garbage collector. */
+  readonly #budgets = new Map<string, Budget>();
 
   /** Takes the path of a TOML file, or an object. Throws a `ConfigError`. */
   constructor(policy: string | URL | Policy, options: LimiterOptions = {}) {
-    configure('cannot set up the limiter', () =>
-      checkOptions(options, { language: 'string', rateLimitFields: 'string', clock: 'object' }),
-    );
-    const { language = 'en', rateLimitFields = 'separate', clock } = options;
-    this.native = configure('cannot load the policy', () => {
-      const file = fileOf(policy);
-      const source = file ?? toJson(policy as Policy);
-      return new addon.Limiter(
-        source,
-        file !== undefined,
-        language,
-        rateLimitFields,
-        clock?.native,
-      );
+    const sentences = configure('cannot set up the limiter', () => {
+      checkOptions(options, {
+        language: 'string',
+        messages: 'object',
+        rateLimitFields: 'string',
+        clock: 'object',
+      });
+      return sentencesOf(options.messages ?? {});
     });
+    const { language = 'en', rateLimitFields: fields = 'separate', clock } = options;
+    this.native = configure(
+      'cannot load the policy',
+      () => new addon.Limiter(...sourceOf(policy), language, sentences, fields, clock?.native),
+    );
+    if (!this.native.hasStore()) noticeCluster();
   }
 
   /**
@@ -71,16 +78,10 @@ export class Limiter {
   }
 
   /** As `admit`, with the address found by the policy's `[address]` table. Reads no body. */
-  async admitRequest(request: Incoming, account?: Account): Promise<Admission | undefined> {
-    const address = this.native.address(peerOf(request), request.rawHeaders);
-    const { method = '', headers } = request;
-    return this.admit({
-      method,
-      path: targetOf(request),
-      address,
-      account,
-      cookie: headers.cookie,
-    });
+  async admitRequest(request: AnyRequest, account?: Account): Promise<Admission | undefined> {
+    const { method, target: path, peer, rawHeaders, cookie } = headOf(request);
+    const address = this.native.address(peer, rawHeaders);
+    return this.admit({ method, path, address, account, cookie });
   }
 
   /** As `admit`, for the budget of that name, whatever the route. */
@@ -97,7 +98,37 @@ export class Limiter {
 
   /** For handlers to charge. Look it up at start, so that a misspelt name stops the program. */
   budget(name: string): Budget {
-    return new Budget(configure('cannot use the budget', () => this.native.budget(name)));
+    let budget = this.#budgets.get(name);
+    if (!budget) {
+      budget = new Budget(configure('cannot use the budget', () => this.native.budget(name)));
+      this.#budgets.set(name, budget);
+    }
+    return budget;
+  }
+
+  /** Where `subject` stands with each budget, without counting. Rejects if the store is down. */
+  async peek(subject: Subject): Promise<Record<string, Standing & { readonly blocked: boolean }>> {
+    const all = Refusal.unless(await this.native.peek(partsOf(subject)));
+    return Object.fromEntries(all.map(([name, it, blocked]) => [name, { ...it, blocked }]));
+  }
+
+  /** Gives `subject` all of every budget back, and lifts its blocks. Rejects if the store is down. */
+  async reset(subject: Subject): Promise<void> {
+    Refusal.unless(await this.native.reset(partsOf(subject)));
+  }
+
+  /**
+   * Puts another policy in force. A budget that keeps its name keeps its counters. Throws a
+   * `ConfigError`, and changes nothing, if the policy is invalid, has another `store`, or lacks a
+   * budget that `budget(name)` has given out.
+   */
+  reload(policy: string | URL | Policy): void {
+    configure('cannot reload the policy', () => this.native.reload(...sourceOf(policy)));
+  }
+
+  /** The series of this limiter, and of the process's signers, in Prometheus's text format. */
+  metrics(): string {
+    return this.native.metrics();
   }
 }
 
@@ -105,4 +136,19 @@ export class Limiter {
 export function admissionOf(outcome: native.Outcome): Admission | undefined {
   const admission = Refusal.unless(outcome);
   return admission ? Admission.fromNative(admission) : undefined;
+}
+
+function sourceOf(policy: string | URL | Policy): [source: string, isFile: boolean] {
+  const file = fileOf(policy);
+  return file === undefined ? [toJson(policy as Policy), false] : [file, true];
+}
+
+let warnedOfCluster = false;
+
+/** Only the second worker says so. PM2 numbers an application's workers itself, from 0. */
+function noticeCluster(): void {
+  if (!cluster.worker || warnedOfCluster) return;
+  if (Number(process.env.NODE_APP_INSTANCE ?? cluster.worker.id - 1) !== 1) return;
+  warnedOfCluster = true;
+  warn('each worker of this cluster counts alone, which multiplies every limit: add a [store]');
 }

@@ -1,6 +1,6 @@
 import { addon } from './native.js';
 
-/** This process's counters and gauges, in Prometheus's text format. */
+/** The counters and gauges of all this process's limiters, in Prometheus's text format. */
 export function metrics(): string {
   return addon.metrics();
 }

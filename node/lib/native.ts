@@ -11,7 +11,5 @@ export type Charge = declared.Admission | declared.Receipt;
 
 export const addon = loadAddon() as typeof declared;
 addon.startLogging();
-// The first call starts the recording.
-addon.metrics();
 // A bundler may evaluate this module many times, and they all share the addon.
 if (!process.listeners('exit').includes(addon.flushLog)) process.on('exit', addon.flushLog);

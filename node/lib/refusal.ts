@@ -11,7 +11,7 @@ export type RefusalCode =
 /** What a refused visitor is told: the JSON body, and a form's failure data. */
 export type RefusalData = {
   code: RefusalCode;
-  /** In French or English. */
+  /** In the visitor's language. */
   message: string;
   /** Whole seconds, with `rate_limited`. */
   retry_after?: number;
@@ -26,6 +26,8 @@ export class Refusal extends Error {
   readonly budget: string;
   /** Whole seconds to wait, with `rate_limited`. */
   readonly retryAfter: number | undefined;
+  /** The visitor's address, if a request was refused and it is known. */
+  readonly address: string | undefined;
   readonly #native: native.Refusal;
 
   private constructor(refusal: native.Refusal) {
@@ -35,6 +37,7 @@ export class Refusal extends Error {
     this.status = status as 429 | 503;
     this.budget = budget;
     this.retryAfter = wait ?? undefined;
+    this.address = refusal.address() ?? undefined;
     this.#native = refusal;
   }
 
@@ -65,4 +68,12 @@ export class Refusal extends Error {
     if (outcome instanceof NativeRefusal) throw new Refusal(outcome);
     return outcome;
   }
+}
+
+/**
+ * "Try again in 3 minutes", rounded up, in English or French by a tag or an `Accept-Language`
+ * value. It words a backend's `Retry-After`.
+ */
+export function tryAgainIn(seconds: number, acceptLanguage?: string | null): string {
+  return addon.tryAgainIn(seconds, acceptLanguage ?? '');
 }

@@ -1,7 +1,7 @@
 import { type Account, accountParts } from './account.js';
 import type { Admission } from './admission.js';
 import { configure } from './config-error.js';
-import { type Incoming, peerOf, targetOf } from './incoming.js';
+import { type AnyRequest, headOf, removeHeader } from './incoming.js';
 import { type Keys, nativeKeys } from './keys.js';
 import { admissionOf, type Limiter } from './limiter.js';
 import type * as native from './native.js';
@@ -77,11 +77,10 @@ export class Verifier {
    * Takes the proof off `request`, verifies it, and charges the matching budgets to the visitor
    * or else to whoever connected. Rejects with a `Refusal`; a bad proof is never an error.
    */
-  async verify(request: Incoming, account?: Account): Promise<Verdict> {
-    const { method = '', rawHeaders } = request;
-    const [target, peer] = [targetOf(request), peerOf(request)];
+  async verify(request: AnyRequest, account?: Account): Promise<Verdict> {
+    const { method, target, peer, rawHeaders } = headOf(request);
     const pending = this.#native.verify(method, target, peer, rawHeaders, accountParts(account));
-    removeProof(request);
+    removeHeader(request, HEADER);
     const [finding, outcome] = await pending;
     return { visitor: visitorOf(finding), admission: admissionOf(outcome) };
   }
@@ -104,15 +103,4 @@ function visitorOf([address, failure]: native.Finding): Visitor {
   if (!failure) return { attested: true, address: address as string };
   const [reason, detail] = failure;
   return { attested: false, address: address ?? undefined, reason: reason as Reason, detail };
-}
-
-/** Node builds its views of the headers lazily from `rawHeaders`, so those are built first. */
-function removeProof(request: Incoming & { headersDistinct?: Record<string, unknown> }): void {
-  if (request.headers[HEADER] === undefined) return;
-  delete request.headers[HEADER];
-  delete request.headersDistinct?.[HEADER];
-  const { rawHeaders } = request;
-  for (let name = rawHeaders.length - 2; name >= 0; name -= 2) {
-    if (rawHeaders[name]?.toLowerCase() === HEADER) rawHeaders.splice(name, 2);
-  }
 }

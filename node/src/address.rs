@@ -31,7 +31,11 @@ pub(crate) fn parse(text: &str) -> Option<IpAddr> {
     parse_address(text.trim_ascii())
 }
 
-/// `None` stands for a Unix socket.
-pub(crate) fn peer(text: Option<&str>) -> Option<Peer> {
-    text.map_or(Some(Peer::Unix), |text| parse(text).map(Peer::Ip))
+/// An address, or the policy's word for a peer that has none.
+pub(crate) fn peer(text: &str) -> Option<Peer> {
+    match text {
+        "unix" => Some(Peer::Unix),
+        "platform" => Some(Peer::Platform),
+        _ => parse(text).map(Peer::Ip),
+    }
 }

@@ -24,7 +24,10 @@ pub(crate) fn from_raw(raw: &[String]) -> HeaderMap {
 
 /// From the lines of one header.
 pub(crate) fn of(name: HeaderName, lines: impl IntoIterator<Item = String>) -> HeaderMap {
-    lines.into_iter().filter_map(|line| Some((name.clone(), line.try_into().ok()?))).collect()
+    lines
+        .into_iter()
+        .filter_map(|line| Some((name.clone(), line.into_bytes().try_into().ok()?)))
+        .collect()
 }
 
 pub(crate) fn lines(headers: &HeaderMap) -> Lines {

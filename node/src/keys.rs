@@ -30,6 +30,12 @@ impl Keys {
         harmony_proof::Keys::parse(&text).map(Self).map_err(error)
     }
 
+    /// Fails if there is no key.
+    #[napi(catch_unwind, strict)]
+    pub fn require(&self) -> Result<()> {
+        self.0.clone().required().map(drop).map_err(error)
+    }
+
     /// Puts other keys in force.
     #[napi(catch_unwind, strict)]
     pub fn replace(&self, text: String) -> Result<()> {

@@ -11,8 +11,8 @@ pub mod budget;
 pub mod headers;
 pub mod keys;
 pub mod limiter;
+pub mod log;
 pub mod login;
-pub mod metrics;
 mod policy;
 pub mod refusal;
 pub mod signer;
@@ -27,17 +27,10 @@ use napi::bindgen_prelude::{Either, PromiseRaw, ToNapiValue};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
 
-/// Sends warnings to standard error. Some come from background threads, which cannot call
-/// JavaScript.
+/// The series of all the process's limiters, in Prometheus's text format.
 #[napi(catch_unwind, strict)]
-pub fn start_logging() {
-    harmony_support::log_to_stderr(tracing::Level::WARN, true);
-}
-
-/// Gives the warnings that are waiting a second to be written.
-#[napi(catch_unwind, strict)]
-pub fn flush_log() {
-    harmony_support::flush_log();
+pub fn metrics() -> String {
+    harmony_budget::metrics()
 }
 
 /// A value, or its promise if the store must be asked.

@@ -2,13 +2,16 @@
 
 use std::sync::Once;
 
-use harmony_budget::{Language, Payer, Peer, Plan, Policy, RateLimitFields, RequestHead};
+use harmony_budget::{Messages, Payer, Peer, Plan, RateLimitFields, RequestHead};
+use napi::bindgen_prelude::Either;
 use napi::{Env, Result};
 use napi_derive::napi;
 
 use crate::admission::{Outcome, outcome};
-use crate::budget::Budget;
+use crate::budget::{Budget, Standing};
 use crate::login::device_in;
+use crate::refusal::Refusal;
+use crate::subject::OwnedSubject;
 use crate::testing::ManualClock;
 use crate::{Eventually, address, error, headers, policy, run, subject};
 
@@ -16,6 +19,22 @@ use crate::{Eventually, address, error, headers, policy, run, subject};
 #[napi]
 #[derive(Debug)]
 pub struct Limiter(pub(crate) harmony_budget::Limiter);
+
+/// An application's own sentences in one language.
+#[napi(object, object_to_js = false)]
+#[derive(Debug)]
+pub struct Sentences {
+    /// The language.
+    pub tag: String,
+    /// For a 429.
+    pub rate_limited: Option<String>,
+    /// For a 503.
+    pub unavailable: Option<String>,
+}
+
+/// Each budget's name, where a subject stands with it, and whether it is blocked.
+#[napi]
+pub type Standings = Vec<(String, Standing, bool)>;
 
 #[napi]
 impl Limiter {
@@ -25,15 +44,11 @@ impl Limiter {
         policy: String,
         is_file: bool,
         language: String,
+        messages: Vec<Sentences>,
         fields: String,
         clock: Option<&ManualClock>,
     ) -> Result<Self> {
-        let policy = match is_file {
-            true => Policy::from_file(policy).map_err(error)?,
-            false => policy::from_json(&policy)?,
-        };
-        let language = Language::preferred(&language)
-            .ok_or_else(|| error(format!("{language:?} is not a language: write 'en' or 'fr'")))?;
+        let policy = policy::load(&policy, is_file)?;
         let fields = match fields.as_str() {
             "separate" => RateLimitFields::Separate,
             "draft" => RateLimitFields::Draft,
@@ -42,7 +57,70 @@ impl Limiter {
         };
         let builder =
             harmony_budget::Limiter::builder(policy).language(language).rate_limit_fields(fields);
+        let builder = messages.into_iter().fold(builder, |builder, own| {
+            let messages =
+                own.rate_limited.into_iter().fold(Messages::new(), Messages::rate_limited);
+            builder.messages(
+                own.tag,
+                own.unavailable.into_iter().fold(messages, Messages::unavailable),
+            )
+        });
         builder.clock(ManualClock::or_system(clock)).build().map(Self).map_err(error)
+    }
+
+    /// Puts another policy in force, or changes nothing.
+    #[napi(catch_unwind, strict)]
+    pub fn reload(&self, policy: String, is_file: bool) -> Result<()> {
+        self.0.reload(policy::load(&policy, is_file)?).map_err(error)
+    }
+
+    /// This limiter's series, in Prometheus's text format.
+    #[napi(catch_unwind, strict)]
+    pub fn metrics(&self) -> String {
+        self.0.metrics()
+    }
+
+    /// Whether other processes can share the counters.
+    #[napi(catch_unwind, strict)]
+    pub fn has_store(&self) -> bool {
+        self.0.has_store()
+    }
+
+    /// Whether the policy says that a proxy is in front where no peer shows.
+    #[napi(catch_unwind, strict)]
+    pub fn trusts_platform(&self) -> bool {
+        self.0.trusts(Peer::Platform)
+    }
+
+    /// Where a subject stands with every budget.
+    #[napi(catch_unwind, strict)]
+    pub fn peek<'env>(
+        &self,
+        env: &'env Env,
+        subject: Vec<String>,
+    ) -> Result<Eventually<'env, Either<Standings, Refusal>>> {
+        let (limiter, subject) = (self.0.clone(), OwnedSubject::new(&subject)?);
+        run(env, async move {
+            match limiter.peek(subject.get()).await {
+                Ok(all) => Either::A(
+                    all.into_iter().map(|(name, it)| (name, it.into(), it.is_blocked())).collect(),
+                ),
+                Err(refusal) => Either::B(Refusal { refusal, limiter }),
+            }
+        })
+    }
+
+    /// Gives a subject all of every budget back.
+    #[napi(catch_unwind, strict)]
+    pub fn reset<'env>(
+        &self,
+        env: &'env Env,
+        subject: Vec<String>,
+    ) -> Result<Eventually<'env, Option<Refusal>>> {
+        let (limiter, subject) = (self.0.clone(), OwnedSubject::new(&subject)?);
+        run(env, async move {
+            limiter.reset(subject.get()).await.err().map(|refusal| Refusal { refusal, limiter })
+        })
     }
 
     /// The budget of that name.
@@ -51,10 +129,10 @@ impl Limiter {
         Ok(Budget { budget: self.0.budget(&name).map_err(error)?, limiter: self.0.clone() })
     }
 
-    /// The caller's address by the policy's `[address]` table. No peer is a Unix socket.
+    /// The caller's address by the policy's `[address]` table.
     #[napi(catch_unwind, strict)]
-    pub fn address(&self, peer: Option<String>, raw_headers: Vec<String>) -> Option<String> {
-        let peer = address::peer(peer.as_deref())?;
+    pub fn address(&self, peer: String, raw_headers: Vec<String>) -> Option<String> {
+        let peer = address::peer(&peer)?;
         self.0.address(peer, &headers::from_raw(&raw_headers)).map(|address| address.to_string())
     }
 

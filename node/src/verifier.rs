@@ -58,20 +58,20 @@ impl Verifier {
         })
     }
 
-    /// Verifies a request and charges its budgets. No peer is a Unix socket.
+    /// Verifies a request and charges its budgets.
     #[napi(catch_unwind, strict)]
     pub fn verify<'env>(
         &self,
         env: &'env Env,
         method: String,
         target: String,
-        peer: Option<String>,
+        peer: String,
         raw_headers: Vec<String>,
         account: Vec<String>,
     ) -> Result<Eventually<'env, (Finding, Outcome)>> {
         let (headers, account) = (headers::from_raw(&raw_headers), subject::account(&account));
         // A connection that was reset has no address left. Such requests share one counter.
-        let peer = address::peer(peer.as_deref()).unwrap_or(Peer::Ip(Ipv4Addr::UNSPECIFIED.into()));
+        let peer = address::peer(&peer).unwrap_or(Peer::Ip(Ipv4Addr::UNSPECIFIED.into()));
         let request = RequestHead::new(&method, &target).headers(&headers).peer(peer);
         let (request, limiter) = (request.account(account.as_ref()), self.0.limiter().clone());
         let verdict = self.0.verify_plan(&request, limiter.plan(&request));

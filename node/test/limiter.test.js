@@ -198,3 +198,23 @@ test('long or accented text is counted and signed like short ASCII', async () =>
     assert.equal(signer.proof(admission, 'PUT', '/a'), undefined);
   }
 });
+
+test('a sentence can be changed, and a language added', async () => {
+  const messages = {
+    en: { rate_limited: 'Wait "{wait}".' },
+    de: { rate_limited: 'Warten Sie {wait}.', unavailable: 'Später.' },
+  };
+  const policy = { budgets: { login: { limit: 1, per: '15m' } } };
+  const limiter = new Limiter(policy, { messages, language: 'de' });
+  const attempt = (address) => limiter.admitTo('login', { address }).catch((refusal) => refusal);
+  await attempt('203.0.113.7');
+  const spent = await attempt('203.0.113.7');
+  assert.deepEqual(
+    ['en', 'es', 'é\n,fr'].map((language) => spent.data(language).message),
+    ['Wait "15 minutes".', 'Warten Sie 15 min.', 'Trop de tentatives. Réessayez dans 15 minutes.'],
+  );
+  assert.equal((await attempt()).data('de-AT').message, 'Später.');
+  for (const de of [{ rate_limited: 'x' }, { ratelimited: 'x' }, 'x', { unavailable: 1 }]) {
+    assert.throws(() => new Limiter(policy, { messages: { de } }), { name: 'ConfigError' });
+  }
+});

@@ -20,7 +20,7 @@ pub use log::{flush_log, log_aside};
 pub use net::{is_private, only_line};
 pub use pages::Pages;
 #[cfg(feature = "stderr")]
-pub use stderr::{log_to_stderr, write_stderr};
+pub use stderr::{log_to_stderr, stderr_subscriber, write_stderr};
 pub use text::{may_hold_key, read_text, shown_path};
 pub use throttle::Throttle;
 

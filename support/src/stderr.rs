@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use tracing::Level;
+use tracing::{Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -12,11 +12,16 @@ use crate::log::enqueue;
 /// `with_targets` names each line's module, for a log that an application shares. Call
 /// [`flush_log`](crate::flush_log) before exiting.
 pub fn log_to_stderr(level: Level, with_targets: bool) {
+    let _ = stderr_subscriber(level, with_targets).try_init();
+}
+
+/// The subscriber of [`log_to_stderr`], not yet installed.
+pub fn stderr_subscriber(level: Level, with_targets: bool) -> impl Subscriber + Send + Sync {
     let logger = tracing_subscriber::fmt().with_ansi(false).with_writer(|| Stderr);
     let logger = logger.with_target(with_targets).log_internal_errors(false);
     // `redis` warns at every reconnection, where the store warns once per outage.
     let targets = Targets::new().with_default(level).with_target("redis", LevelFilter::OFF);
-    let _ = logger.finish().with(targets).try_init();
+    logger.finish().with(targets)
 }
 
 /// Writes to standard error from the log's thread. Unlike `eprint!`, it never waits or panics.

@@ -32,6 +32,9 @@ pub enum Peer {
     Ip(IpAddr),
     /// A Unix socket. It has no address, and is a trusted proxy if the policy lists `unix`.
     Unix,
+    /// Whatever is in front of a runtime that shows no connection, as with the Fetch API. It has
+    /// no address, and is a trusted proxy if the policy lists `platform`.
+    Platform,
 }
 
 impl Peer {
@@ -39,7 +42,7 @@ impl Peer {
     pub fn address(self) -> Option<IpAddr> {
         match self {
             Self::Ip(address) => Some(address.to_canonical()),
-            Self::Unix => None,
+            Self::Unix | Self::Platform => None,
         }
     }
 }
@@ -55,6 +58,7 @@ pub(crate) struct Resolver {
     source: Source,
     trusted: Ranges,
     trusts_unix: bool,
+    trusts_platform: bool,
     warned_of_proxy: AtomicBool,
 }
 
@@ -68,10 +72,12 @@ enum Source {
 
 impl Resolver {
     pub(crate) fn new(rule: &AddressRule) -> Result<Self, PolicyError> {
-        let is_unix = |entry: &str| entry.trim().eq_ignore_ascii_case("unix");
+        let is = |word, entry: &str| entry.trim().eq_ignore_ascii_case(word);
+        let lists = |word| rule.trusted_proxies.iter().any(|entry| is(word, entry));
         let entries = rule.trusted_proxies.iter().map(String::as_str).enumerate();
-        let trusted = Ranges::parse(entries.filter(|(_, entry)| !is_unix(entry)))
-            .map_err(|error| error.under("trusted_proxies"))?;
+        let trusted =
+            Ranges::parse(entries.filter(|(_, it)| !is("unix", it) && !is("platform", it)))
+                .map_err(|error| error.under("trusted_proxies"))?;
         let source = Source::new(rule)?;
         if let Some(problem) = source.fault_in_trust(rule, &trusted) {
             return Err(PolicyError::at("trusted_proxies", problem));
@@ -79,15 +85,17 @@ impl Resolver {
         Ok(Self {
             source,
             trusted,
-            trusts_unix: rule.trusted_proxies.iter().any(|entry| is_unix(entry)),
+            trusts_unix: lists("unix"),
+            trusts_platform: lists("platform"),
             warned_of_proxy: AtomicBool::new(false),
         })
     }
 
     pub(crate) fn trusts(&self, peer: Peer) -> bool {
-        match peer.address() {
-            Some(address) => self.trusted.contains(address),
-            None => self.trusts_unix,
+        match peer {
+            Peer::Ip(address) => self.trusted.contains(address.to_canonical()),
+            Peer::Unix => self.trusts_unix,
+            Peer::Platform => self.trusts_platform,
         }
     }
 
@@ -123,6 +131,16 @@ impl Resolver {
 
     fn notice_forgotten_proxy(&self, peer: Peer, headers: &HeaderMap) {
         if self.warned_of_proxy.load(Relaxed) || !peer.address().is_none_or(is_private) {
+            return;
+        }
+        if peer == Peer::Platform {
+            if !self.warned_of_proxy.swap(true, Relaxed) {
+                tracing::warn!(
+                    "a request came with no peer, so its address is unknown: give the peer or, if \
+                     only a proxy can reach this server, set address.header and list \"platform\" \
+                     in address.trusted_proxies"
+                );
+            }
             return;
         }
         let own = match &self.source {

@@ -31,7 +31,7 @@ impl AddressRule {
     }
 
     /// The caller is named by this header, when one of `trusted_proxies` connected: addresses,
-    /// ranges, `loopback`, `private` or `unix`. Whoever is trusted can name any address.
+    /// ranges, `loopback`, `private`, `unix` or `platform`. Whoever is trusted can name any address.
     pub fn header(name: &str, trusted_proxies: impl IntoIterator<Item: Into<String>>) -> Self {
         Self {
             header: Some(name.into()),

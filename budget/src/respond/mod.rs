@@ -2,6 +2,7 @@
 
 mod fields;
 mod language;
+mod messages;
 mod refusal;
 
 use std::fmt;
@@ -12,6 +13,8 @@ use http::{HeaderMap, HeaderValue, Response};
 pub use fields::RateLimitFields;
 use fields::number;
 pub use language::Language;
+pub(crate) use messages::Catalogue;
+pub use messages::Messages;
 pub use refusal::{Refusal, RefusalKind};
 
 type Replace = Box<dyn Fn(&Refusal, Response<String>) -> Response<String> + Send + Sync>;
@@ -20,7 +23,7 @@ type Replace = Box<dyn Fn(&Refusal, Response<String>) -> Response<String> + Send
 #[derive(Default)]
 pub(crate) struct Responder {
     pub(crate) fields: RateLimitFields,
-    pub(crate) language: Language,
+    pub(crate) catalogue: Catalogue,
     pub(crate) replace: Option<Replace>,
 }
 
@@ -42,20 +45,19 @@ impl Responder {
         refusal: &Refusal,
         accept_language: Option<&HeaderValue>,
     ) -> Response<String> {
-        let asked = accept_language.and_then(|header| Language::preferred(header.to_str().ok()?));
-        let language = asked.unwrap_or(self.language);
+        let wording = self.catalogue.choose(accept_language);
 
         let mut headers = HeaderMap::with_capacity(10);
         headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
         headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
-        headers.insert(CONTENT_LANGUAGE, HeaderValue::from_static(language.tag()));
+        headers.insert(CONTENT_LANGUAGE, wording.content_language.clone());
         if let Some(wait) = refusal.retry_after() {
             headers.insert(RETRY_AFTER, number(wait.as_secs()));
             if let Some(standing) = refusal.public_standing() {
                 self.fields.write(&mut headers, refusal.budget(), &standing, wait);
             }
         }
-        let mut response = Response::new(refusal.json(language));
+        let mut response = Response::new(refusal.json(wording));
         *response.status_mut() = refusal.status();
         *response.headers_mut() = headers;
         response
@@ -66,7 +68,7 @@ impl fmt::Debug for Responder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Responder")
             .field("fields", &self.fields)
-            .field("language", &self.language)
+            .field("catalogue", &self.catalogue)
             .finish_non_exhaustive()
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::language::Language;
+use super::messages::Wording;
 use crate::count::Standing;
 
 /// A budget's refusal. An axum handler can return it as it is.
@@ -113,11 +114,11 @@ impl Refusal {
         self.spent.filter(|spent| spent.shows_counts).map(|spent| spent.standing)
     }
 
-    /// Every piece is our own text and free of quotes, so nothing needs escaping.
-    pub(super) fn json(&self, language: Language) -> String {
+    pub(super) fn json(&self, wording: &Wording) -> String {
         let mut json = String::with_capacity(128);
-        let (code, message) = (self.code(), self.message(language));
-        let _ = write!(json, r#"{{"code":"{code}","message":"{message}""#);
+        json.extend([r#"{"code":""#, self.code(), r#"","message":""#]);
+        wording.write(&mut json, self);
+        json.push('"');
         let _ = match self.retry_after() {
             Some(wait) => write!(json, r#","retry_after":{}}}"#, wait.as_secs()),
             None => write!(json, "}}"),

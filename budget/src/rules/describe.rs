@@ -45,6 +45,12 @@ fn address(f: &mut Formatter<'_>, rule: &AddressRule) -> fmt::Result {
         };
         let proxies = ranges(&rule.trusted_proxies);
         writeln!(f, "  {entry} {header}, when the peer is one of: {proxies}.")?;
+        if proxies.split(", ").any(|proxy| proxy == "platform") {
+            writeln!(
+                f,
+                "  Where no peer shows, the header is believed: a proxy must be in front."
+            )?;
+        }
         if rule.lenient {
             writeln!(f, "  A shorter chain gives its first entry; no address means x-real-ip.")?;
         }

@@ -209,3 +209,20 @@ fn the_unspecified_address_names_nobody() {
     expect("x-real-ip", rule("x-real-ip"), &cases);
     expect("forwarded", rule("forwarded"), &[("for=0.0.0.0", "unknown")]);
 }
+
+#[test]
+fn with_no_peer_a_header_counts_only_if_the_policy_says_platform() {
+    let sent = [(XFF, &b"198.51.100.1, 203.0.113.7, 10.0.0.2"[..])];
+    let everyone = AddressRule::header(XFF, ["0.0.0.0/0", "::/0", "unix"]).hops(1);
+    for rule in [AddressRule::peer(), rule(XFF), everyone] {
+        assert_eq!(resolve(rule, Peer::Platform, &sent), "unknown");
+    }
+    let platform = AddressRule::header(XFF, ["Platform"]);
+    assert_eq!(resolve(platform.clone(), Peer::Platform, &sent), "10.0.0.2");
+    assert_eq!(resolve(platform.clone().hops(2), Peer::Platform, &sent), "203.0.113.7");
+    assert_eq!(resolve(platform.clone(), Peer::Unix, &sent), "unknown");
+    assert_eq!(resolve(platform.clone(), Peer::Ip(ip(PROXY)), &sent), PROXY);
+    let inner = AddressRule::header(XFF, ["platform", "private"]);
+    assert_eq!(resolve(inner, Peer::Platform, &sent), "203.0.113.7");
+    assert!(Policy::new().address(platform).to_string().contains("a proxy must be in front"));
+}

@@ -8,6 +8,7 @@ mod emails;
 mod layer;
 mod logins;
 mod memory;
+mod messages;
 mod model;
 mod policy;
 mod quotas;

@@ -1,6 +1,7 @@
 // The visitor's address, and a warning for each way that adapter-node can be set up wrongly.
 
 import type { RequestEvent } from '@sveltejs/kit';
+import { warn } from '../log.js';
 import { addon } from '../native.js';
 
 const FORWARDING = addon.forwardingHeaders();
@@ -22,7 +23,7 @@ export function addressOf(event: RequestEvent, header: string | undefined): stri
     if (!warnedOfFailure) {
       warnedOfFailure = true;
       const cure = 'check ADDRESS_HEADER and XFF_DEPTH against your proxies';
-      process.emitWarning(`getClientAddress() failed (${String(cause)}): ${cure}`, 'Harmony');
+      warn(`getClientAddress() failed (${String(cause)}): ${cure}`);
     }
   }
   const { headers } = event.request;
@@ -42,9 +43,8 @@ function noticeProxy(address: string, headers: Headers): void {
   });
   if (forwarded.length === 0 || !addon.isUnnamedProxy(address, forwarded)) return;
   warnedOfProxy = true;
-  process.emitWarning(
+  warn(
     `getClientAddress() gave ${address}, which looks like a proxy, so everyone behind it ` +
       'shares one budget: set ADDRESS_HEADER to the header in which it names the visitor',
-    'Harmony',
   );
 }
