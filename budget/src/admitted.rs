@@ -4,10 +4,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::{fmt, mem};
 
+use harmony_proof::KeyId;
 use harmony_support::Lock;
 use smallvec::SmallVec;
 
-use crate::budget::{Budget, Receipt};
+use crate::budget::{Budget, Receipt, State};
 use crate::count::Standing;
 use crate::device::DeviceCookie;
 use crate::respond::Refusal;
@@ -28,6 +29,7 @@ pub struct Admitted {
     /// The charges of budgets that count failures. Clones share them, so each is refunded once.
     refundable: Option<Arc<Lock<Refundable>>>,
     device: DeviceCookie,
+    attested_by: Option<KeyId>,
 }
 
 impl Admitted {
@@ -46,6 +48,7 @@ impl Admitted {
     }
 
     /// Where the visitor stands with the budget nearest exhaustion, if any counted.
+    #[inline]
     pub fn standing(&self) -> Option<Standing> {
         // Of two with as much left, the slower to come back; of two alike, the first.
         let nearness = |standing: Standing| (u32::MAX - standing.remaining(), standing.reset());
@@ -62,6 +65,17 @@ impl Admitted {
     #[must_use]
     pub fn with_device(self, device: DeviceCookie) -> Self {
         Self { device, ..self }
+    }
+
+    /// The key whose proof named the address, if a `VerifyLayer` admitted the request.
+    pub fn attested_by(&self) -> Option<KeyId> {
+        self.attested_by
+    }
+
+    /// Records that key.
+    #[inline]
+    pub fn set_attested_by(&mut self, key_id: KeyId) {
+        self.attested_by = Some(key_id);
     }
 
     /// Reports that the attempt succeeded, so that budgets with `count = "failures"` give its
@@ -94,16 +108,26 @@ impl Admitted {
 
     #[inline]
     pub(crate) fn new(address: Option<IpAddr>) -> Self {
-        Self { address, paid: SmallVec::new(), refundable: None, device: DeviceCookie::default() }
+        Self {
+            address,
+            paid: SmallVec::new(),
+            refundable: None,
+            device: DeviceCookie::default(),
+            attested_by: None,
+        }
     }
 
-    #[inline]
-    pub(crate) fn note(&mut self, budget: u64, standing: Option<Standing>) {
-        self.paid.push((budget, standing));
+    #[inline(always)]
+    pub(crate) fn add(&mut self, budget: &Arc<State>, receipt: Receipt, shadow: bool) {
+        self.paid.push((budget.id, (!shadow).then_some(receipt.standing)));
+        if budget.rule().counts_failures {
+            let budget = Budget::new(Arc::clone(budget));
+            self.refundable.get_or_insert_default().lock().push((budget, receipt));
+        }
     }
 
-    pub(crate) fn refund_on_success(&mut self, budget: Budget, receipt: Receipt) {
-        self.refundable.get_or_insert_default().lock().push((budget, receipt));
+    pub(crate) fn add_uncounted(&mut self, budget: &State) {
+        self.paid.push((budget.id, None));
     }
 
     pub(crate) fn take_refundable(&self) -> Vec<(Budget, Receipt)> {

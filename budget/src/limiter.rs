@@ -17,7 +17,7 @@ use crate::admitted::Admitted;
 use crate::budget::{Budget, Shared, State, Watch};
 use crate::error::PolicyError;
 use crate::policy::{Policy, StoreRule};
-use crate::respond::{Catalogue, Language, Messages, RateLimitFields, Refusal, Responder};
+use crate::respond::{Catalogue, Counts, Language, Messages, RateLimitFields, Refusal, Responder};
 use crate::rules::Rules;
 use crate::store::{self, Store};
 use crate::warnings::Warnings;
@@ -137,17 +137,21 @@ impl Limiter {
 
     /// Adds the `RateLimit` fields of an admitted request to its response's headers.
     pub fn add_rate_limit_fields(&self, admitted: &Admitted, headers: &mut HeaderMap) {
+        self.counts(admitted).write(headers);
+    }
+
+    #[inline]
+    pub(crate) fn counts(&self, admitted: &Admitted) -> Counts {
         let fields = self.0.responder.fields;
-        if fields == RateLimitFields::Draft {
-            for budget in self.0.in_force.load().budgets.values() {
-                if let Some((_, standing)) = admitted.standings().find(|(id, _)| *id == budget.0.id)
-                {
-                    fields.write(headers, budget.name(), &standing, standing.reset());
-                }
-            }
-        } else if let Some(standing) = admitted.standing() {
-            fields.write(headers, "", &standing, standing.reset());
+        if fields != RateLimitFields::Draft {
+            return admitted.standing().map_or(Counts::None, |it| fields.of("", &it, it.reset()));
         }
+        let in_force = self.0.in_force.load();
+        let each = in_force.budgets.values().filter_map(|budget| {
+            let (_, standing) = admitted.standings().find(|(id, _)| *id == budget.0.id)?;
+            Some(fields.of(budget.name(), &standing, standing.reset()))
+        });
+        each.fold(Counts::None, Counts::and)
     }
 
     /// Whether the policy has a store, so that replicas share this limiter's counters.

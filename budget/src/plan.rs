@@ -18,7 +18,7 @@ use crate::policy::WhenUnknown;
 use crate::request::RequestHead;
 use crate::respond::{Refusal, RefusalKind};
 use crate::route::Matches;
-use crate::store::Claim;
+use crate::store::{Claim, Store};
 use crate::subject::{Account, CounterId, Kind, Subject};
 
 impl Limiter {
@@ -182,7 +182,11 @@ impl<'a> Plan<'a> {
         let Some(store) = self.limiter.0.shared.store.as_ref().filter(|_| !self.is_empty()) else {
             return Eventually::Ready(self.apply_local(payer));
         };
-        let (store, mut charges) = (store.clone(), Charges::new());
+        self.apply_in(Arc::clone(store), payer)
+    }
+
+    fn apply_in(&self, store: Arc<dyn Store>, payer: Payer) -> Eventually<Admission> {
+        let mut charges = Charges::new();
         match self.choose_counters(payer, &mut charges) {
             Ok(admitted) if !charges.is_empty() => {
                 let mut charges: Charges = charges.into_iter().map(Charge::into_owned).collect();
@@ -196,7 +200,25 @@ impl<'a> Plan<'a> {
     }
 
     /// [`Plan::apply`] in this process's memory alone.
+    #[inline]
     pub fn apply_local(&self, payer: Payer) -> Admission {
+        // One budget needs no list of charges, and most routes have one.
+        if let [place] = self.budgets[..] {
+            let (budget, address) = (&self.in_force.budgets[usize::from(place)].0, payer.address());
+            let mut admitted = Admitted::new(address);
+            match self.counter_of(budget, payer)? {
+                Some(target) => {
+                    let receipt = budget.charge(target, 1).map_err(|it| it.of_caller(address))?;
+                    admitted.add(budget, receipt, target.shadow);
+                }
+                None => admitted.add_uncounted(budget),
+            }
+            return Ok(Some(admitted));
+        }
+        self.apply_to_several(payer)
+    }
+
+    fn apply_to_several(&self, payer: Payer) -> Admission {
         let mut charges = Charges::new();
         let admitted = self.choose_counters(payer, &mut charges)?;
         apply::in_memory(&mut charges, 1, true);
@@ -236,7 +258,6 @@ impl<'a> Plan<'a> {
     }
 
     /// Fills `charges`, and gives the admission as it stands before they are settled.
-    #[inline]
     fn choose_counters<'p>(&'p self, payer: Payer, charges: &mut Charges<'p>) -> Admission {
         if self.is_empty() {
             return Ok(None);
@@ -245,14 +266,14 @@ impl<'a> Plan<'a> {
         for budget in self.budgets().map(|budget| &budget.0) {
             match self.counter_of(budget, payer)? {
                 Some(target) => charges.push(Charge::new(budget, target)),
-                None => admitted.note(budget.id, None),
+                None => admitted.add_uncounted(budget),
             }
         }
         Ok(Some(admitted))
     }
 
     /// `None` if the policy lets the request pass uncounted.
-    #[inline]
+    #[inline(always)]
     fn counter_of(&self, budget: &State, payer: Payer) -> Result<Option<Target>, Refusal> {
         let (rule, limiter) = (budget.rule(), &self.limiter.0);
         let when_unknown = self.in_force.rules.when_unknown;
@@ -286,18 +307,12 @@ impl<'a> Plan<'a> {
 }
 
 /// Reports each charge, and makes the admission or else the refusal with the longest wait.
-#[inline]
 fn settle(admitted: Option<Admitted>, charges: &[Charge<'_>]) -> Admission {
     let Some(mut admitted) = admitted else { return Ok(None) };
     let mut longest: Option<Refusal> = None;
     for Charge { budget, target, outcome } in charges {
         match budget.settle(target, 1, *outcome) {
-            Ok(receipt) => {
-                admitted.note(budget.id, (!target.shadow).then_some(receipt.standing));
-                if budget.rule().counts_failures {
-                    admitted.refund_on_success(Budget::new(Arc::clone(budget)), receipt);
-                }
-            }
+            Ok(receipt) => admitted.add(budget, receipt, target.shadow),
             Err(refusal) => {
                 if longest.as_ref().is_none_or(|it| refusal.retry_after() > it.retry_after()) {
                     longest = Some(refusal);

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::LazyLock;
 
 use http::request::Parts;
-use http::{Extensions, HeaderMap};
+use http::{Extensions, HeaderMap, Method, Request, Uri};
 
 use crate::address::Peer;
 use crate::route;
@@ -75,7 +75,26 @@ impl<'a> RequestHead<'a> {
 impl<'a> From<&'a Parts> for RequestHead<'a> {
     #[inline]
     fn from(parts: &'a Parts) -> Self {
-        let Parts { method, uri, headers, extensions, .. } = parts;
+        Self::of(&parts.method, &parts.uri, &parts.headers, &parts.extensions)
+    }
+}
+
+/// As from its parts.
+impl<'a, B> From<&'a Request<B>> for RequestHead<'a> {
+    #[inline]
+    fn from(request: &'a Request<B>) -> Self {
+        Self::of(request.method(), request.uri(), request.headers(), request.extensions())
+    }
+}
+
+impl<'a> RequestHead<'a> {
+    #[inline]
+    fn of(
+        method: &'a Method,
+        uri: &'a Uri,
+        headers: &'a HeaderMap,
+        extensions: &'a Extensions,
+    ) -> Self {
         #[cfg(feature = "axum")]
         let uri = extensions.get().map_or(uri, |axum::extract::OriginalUri(uri)| uri);
         let (peer, account) = (peer(extensions), extensions.get());

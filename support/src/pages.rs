@@ -4,7 +4,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 const WORDS_PER_PAGE: usize = 512;
 
@@ -21,8 +21,10 @@ enum Place {
 impl Pages {
     /// Exactly `words` zeros.
     pub fn zeroed(words: usize) -> Self {
+        // Taking the pages in one call is far cheaper than a fault for each.
+        let map = || MmapOptions::new().len(words * 8).populate().map_anon();
         // A process may hold only so many mappings.
-        let mapped = (words >= WORDS_PER_PAGE).then(|| MmapMut::map_anon(words * 8).ok());
+        let mapped = (words >= WORDS_PER_PAGE).then(|| map().ok());
         Self(mapped.flatten().map_or_else(|| Place::Heap(vec![0; words].into()), Place::Mapped))
     }
 }

@@ -1,11 +1,12 @@
 //! The tower layer that verifies and charges.
 
 use harmony_budget::{
-    Admission, Admit, AdmitService, Budget, Eventually, Limiter, PolicyError, RequestHead,
+    Admission, Admit, AdmitService, Admitted, Budget, Eventually, Limiter, Plan, PolicyError,
+    RequestHead,
 };
 use harmony_proof::Keys;
 use harmony_proof::Reason::{BeforeHorizon, Replayed, StoreUnavailable};
-use http::request::Parts;
+use http::{Extensions, Request};
 use tower_layer::Layer;
 
 use crate::request::{Finding, Lines, take_proof};
@@ -48,7 +49,8 @@ impl<S> Layer<S> for VerifyLayer {
     }
 }
 
-/// What a layer leaves for those inside it, since the proof is used up and off the headers.
+/// What a layer leaves for those inside it, since the proof is used up and off the headers. The
+/// usual request, attested and charged, goes without: its `Admitted` says all that they need.
 #[derive(Clone)]
 struct Outer {
     verifier: u64,
@@ -63,60 +65,90 @@ impl Admit for Verifier {
         Verifier::limiter(self)
     }
 
-    #[inline]
-    fn decide(&self, mut request: Parts, only: Option<&Budget>) -> Eventually<(Parts, Admission)> {
-        let (proof, outer) = match request.extensions.remove::<Outer>() {
-            Some(Outer { verifier, proof, finding }) => (proof, Some((verifier, finding))),
-            None => (take_proof(&mut request.headers), None),
-        };
-        let head = RequestHead::from(&request);
-        let plan = self.unpaid(&head, only, request.extensions.get());
-        if let Some((_, Finding { unlimited: Some(unlimited), .. })) = &outer
-            && !plan.is_empty()
-        {
-            unlimited.withdraw();
-        }
-        let decided = match outer.filter(|outer| self.shares(outer, &proof, &head)) {
-            Some((_, mut finding)) => {
-                self.report_late(&mut finding, !plan.is_empty());
-                plan.apply(finding.payer).map(|admission| (finding, admission))
-            }
+    #[inline(always)]
+    fn decide<B>(
+        &self,
+        request: &mut Request<B>,
+        only: Option<&Budget>,
+    ) -> Eventually<(Admission, Extensions)> {
+        let mut proof = take_proof(request.headers_mut());
+        let (head, extensions) = (RequestHead::from(&*request), request.extensions());
+        let plan = self.unpaid(&head, only, extensions.get());
+        let found_outside =
+            proof[0].is_none().then(|| self.take_over(extensions, &head, &plan, &mut proof));
+        let decided = match found_outside.flatten() {
+            Some(finding) => plan.apply(finding.payer).map(|admission| (finding, admission)),
             None => Verifier::decide(self, &head, proof.each_ref().map(Option::as_ref), plan),
         };
         let verifier = self.0.id;
-        decided.map(move |(finding, admission)| {
-            match finding.visitor.clone() {
-                Some(visitor) => request.extensions.insert(visitor),
-                None => request.extensions.remove(),
-            };
-            request.extensions.insert(Outer { verifier, proof, finding });
-            (request, admission)
-        })
+        match decided {
+            Eventually::Ready((finding, mut admission)) => {
+                Outer { verifier, proof, finding }.leave(&mut admission, request.extensions_mut());
+                Eventually::Ready((admission, Extensions::new()))
+            }
+            pending => pending.map(move |(finding, mut admission)| {
+                let mut extensions = Extensions::new();
+                Outer { verifier, proof, finding }.leave(&mut admission, &mut extensions);
+                (admission, extensions)
+            }),
+        }
+    }
+}
+
+impl Outer {
+    #[inline(always)]
+    fn leave(self, admission: &mut Admission, extensions: &mut Extensions) {
+        match self.finding.visitor.clone() {
+            Some(visitor) => extensions.insert(visitor),
+            None => extensions.remove(),
+        };
+        match (self.finding.attested_by, admission) {
+            (Some(key_id), Ok(Some(admitted))) => admitted.set_attested_by(key_id),
+            _ => drop(extensions.insert(self)),
+        }
     }
 }
 
 impl Verifier {
-    /// Whether an outer layer's finding holds here too. Another verifier's does if the proof is
-    /// good for both, since that one has then claimed it, perhaps in the store that we would ask.
-    fn shares(&self, outer: &(u64, Finding), proof: &Lines, head: &RequestHead<'_>) -> bool {
-        let (verifier, Finding { visitor, .. }) = outer;
-        let was_good = matches!(
-            visitor.as_ref().map(Visitor::reason),
-            Some(None | Some(BeforeHorizon { .. } | Replayed | StoreUnavailable))
+    /// What an outer layer found, if that holds under this verifier's keys. If not, `proof` gets
+    /// the one that it took, to be verified here.
+    fn take_over(
+        &self,
+        extensions: &Extensions,
+        head: &RequestHead<'_>,
+        plan: &Plan<'_>,
+        proof: &mut Lines,
+    ) -> Option<Finding> {
+        let outer = extensions.get::<Outer>();
+        if let Some(unlimited) = outer.and_then(|outer| outer.finding.unlimited.as_ref())
+            && !plan.is_empty()
+        {
+            unlimited.withdraw();
+        }
+        let attested_by = extensions.get().and_then(Admitted::attested_by);
+        if let (Some(&Visitor::Attested { address }), Some(key_id)) =
+            (extensions.get(), attested_by.or(outer.and_then(|outer| outer.finding.attested_by)))
+        {
+            return Some(self.adopt(address, key_id, head));
+        }
+        let Outer { verifier, proof: taken, finding } = outer?;
+        proof.clone_from(taken);
+        // Another verifier that got as far as the replay check has used the proof up.
+        let is_used_up = matches!(
+            finding.visitor.as_ref().and_then(Visitor::reason),
+            Some(BeforeHorizon { .. } | Replayed | StoreUnavailable)
         );
-        *verifier == self.0.id
-            || (was_good
-                && self.authenticate(proof.iter().flatten(), head.method, head.path()).is_ok())
-    }
-
-    /// A request without a proof turns out to need one.
-    fn report_late(&self, finding: &mut Finding, is_charged: bool) {
+        if *verifier != self.0.id && !is_used_up {
+            return None;
+        }
+        let mut finding = finding.clone();
         if let Some(Visitor::Direct { address, reason }) = &finding.visitor
             && finding.is_unreported
-            && is_charged
+            && !plan.is_empty()
         {
             self.0.report.fell_back(reason, Some(*address));
             finding.is_unreported = false;
         }
+        Some(finding)
     }
 }

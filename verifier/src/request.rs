@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use harmony_budget::{Admission, Claimed, Eventually, Limiter, Payer, Plan, RequestHead};
-use harmony_proof::{HEADER, Reason};
+use harmony_proof::{HEADER, KeyId, Reason};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue};
 
@@ -25,9 +25,11 @@ pub struct Verdict {
 
 /// Who is calling, and whose counters pay for it.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "tower"), expect(dead_code, reason = "only layers hand it on"))]
 pub(crate) struct Finding {
     pub(crate) visitor: Option<Visitor>,
     pub(crate) payer: Payer,
+    pub(crate) attested_by: Option<KeyId>,
     /// There was neither a proof nor a budget, so nothing has been reported yet.
     pub(crate) is_unreported: bool,
     /// There was a good proof and no budget. This warns when it is dropped.
@@ -69,7 +71,7 @@ impl Verifier {
         decided.map(|(Finding { visitor, .. }, admission)| Verdict { visitor, admission })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decide(
         &self,
         request: &RequestHead<'_>,
@@ -121,7 +123,7 @@ impl Verifier {
     }
 
     /// The finding by this process's own knowledge.
-    #[inline]
+    #[inline(always)]
     fn find(
         &self,
         checked: Result<Fresh, Reason>,
@@ -148,7 +150,40 @@ impl Verifier {
     #[inline]
     fn attested(&self, fresh: &Fresh, payer: Payer, unlimited: Option<Arc<Unlimited>>) -> Finding {
         let visitor = Some(Visitor::Attested { address: self.accept(fresh) });
-        Finding { visitor, payer, is_unreported: false, unlimited }
+        Finding {
+            visitor,
+            payer,
+            attested_by: Some(fresh.proof.key_id()),
+            is_unreported: false,
+            unlimited,
+        }
+    }
+
+    /// The finding for a request that an outer layer has attested under `key_id`.
+    #[cfg(feature = "tower")]
+    pub(crate) fn adopt(
+        &self,
+        address: IpAddr,
+        key_id: KeyId,
+        request: &RequestHead<'_>,
+    ) -> Finding {
+        let known = self.0.keys.ids();
+        if known.contains(&key_id) {
+            let payer = request.peer.map_or(Payer::NoPeer, |_| Payer::Visitor(address));
+            let visitor = Some(Visitor::Attested { address });
+            return Finding {
+                visitor,
+                payer,
+                attested_by: Some(key_id),
+                is_unreported: false,
+                unlimited: None,
+            };
+        }
+        let reason = match known.is_empty() {
+            true => Reason::NoKey,
+            false => Reason::UnknownKey { key_id, known: known.into() },
+        };
+        self.fall_back(reason, Caller::of(request, self.limiter(), true, false), true)
     }
 
     fn fall_back(&self, reason: Reason, caller: Option<Caller>, matters: bool) -> Finding {
@@ -164,6 +199,7 @@ impl Verifier {
         Finding {
             visitor: address.map(|address| Visitor::Direct { address, reason }),
             payer: caller.map_or(Payer::NoPeer, Caller::payer),
+            attested_by: None,
             is_unreported: !matters,
             unlimited: None,
         }

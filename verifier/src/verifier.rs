@@ -42,7 +42,7 @@ pub(crate) struct Inner {
     /// Unique in the process.
     #[cfg_attr(not(feature = "tower"), expect(dead_code))]
     pub(crate) id: u64,
-    keys: Keys,
+    pub(crate) keys: Keys,
     limiter: Limiter,
     stripped_prefix: String,
     replays: ReplayCache,

@@ -60,9 +60,22 @@ impl Counters {
         counters
     }
 
+    /// A charge that fits a counter which is already there, with no block or tier to consult.
+    /// `None` leaves it to [`Counters::charge`].
+    #[inline(always)]
+    pub(super) fn charge_quickly(&self, target: &Target, cost: u32) -> Option<Standing> {
+        let Target { id, quota, block_ms: 0, rate_varies: false, .. } = *target else {
+            return None;
+        };
+        let (table, now) =
+            (self.tables[Class::counting(id) as usize].get()?, self.clock.coarse_ms());
+        let counter =
+            table.extend(self.key(id), quota.is_leaky(), |old| quota.charge(old, now, cost))?;
+        Some(Standing::new(quota, counter, now))
+    }
+
     /// Tells `commit` whether `cost` fits, and counts it if it does and `commit` agrees. The
     /// counter stays locked meanwhile, which makes a charge of several budgets atomic.
-    #[inline(always)]
     pub(super) fn charge(
         &self,
         target: &Target,
@@ -189,7 +202,6 @@ impl Counters {
         }
     }
 
-    #[inline(always)]
     fn read(&self, entry: &Entry<'_>, target: &Target, now: u64) -> Standing {
         let mut standing = Standing::new(target.quota, entry.get(), now);
         if standing.counter.is_live(now)
@@ -203,7 +215,6 @@ impl Counters {
         standing
     }
 
-    #[inline(always)]
     fn write(&self, entry: &mut Entry<'_>, target: &Target, counter: Counter, now: u64) {
         if !target.rate_varies || self.note_rate(*target, counter, now) {
             entry.set(counter, target.quota.is_leaky());
@@ -211,7 +222,6 @@ impl Counters {
     }
 
     /// A counter that may have been written on another tier or by the other algorithm.
-    #[inline(never)]
     fn convert(&self, counter: Counter, is_leaky: bool, target: Target, now: u64) -> Counter {
         let noted = (is_leaky && target.id.may_have_a_tier())
             .then(|| self.entry(Class::Rates, target.id).get());
@@ -228,7 +238,6 @@ impl Counters {
 
     /// A bucket's level is kept as the time that it takes to drain, which depends on the rate.
     /// Says no to one that overflows this tier: it stays as it is, so that none of it is lost.
-    #[inline(never)]
     fn note_rate(&self, target: Target, counter: Counter, now: u64) -> bool {
         let rate = Counter::new(counter.ends(), target.quota.rate.into());
         let fits = !target.quota.overflows(counter, now);
@@ -239,28 +248,20 @@ impl Counters {
         fits
     }
 
-    #[inline(never)]
     fn blocked_until(&self, id: CounterId) -> u64 {
         self.entry(Class::blocking(id), id).get().ends()
     }
 
     /// Gives the block's end. With no slot for it, the caller is only refused as usual.
-    #[inline(never)]
     fn block(&self, id: CounterId, until: u64, now: u64) -> u64 {
         self.entry(Class::blocking(id), id).put(Counter::new(until, 0), now).map_or(0, |()| until)
     }
 
-    #[inline(always)]
     fn counter(&self, id: CounterId) -> Entry<'_> {
         self.entry(Class::counting(id), id)
     }
 
-    #[inline(always)]
     fn entry(&self, class: Class, id: CounterId) -> Entry<'_> {
-        let key = match id {
-            CounterId::Address(group) => group.0,
-            CounterId::Digest(_, digest) => self.shortener.hash_one(digest),
-        };
         let table = self.tables[class as usize].get_or_init(|| {
             let network_of: fn(u64) -> _ = match class {
                 Class::Addresses | Class::AddressBlocks => |key| Group(key).ipv6_network(),
@@ -268,7 +269,15 @@ impl Counters {
             };
             Table::new(self.capacity.load(Relaxed), network_of, self.clock.coarse_ms())
         });
-        table.entry(key)
+        table.entry(self.key(id))
+    }
+
+    #[inline(always)]
+    fn key(&self, id: CounterId) -> u64 {
+        match id {
+            CounterId::Address(group) => group.0,
+            CounterId::Digest(_, digest) => self.shortener.hash_one(u128::from_ne_bytes(digest)),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::outcome::{Held, Outcome, Receipt, Target};
+use super::outcome::{Held, Receipt};
 use super::state::State;
 use crate::count::Standing;
 use crate::respond::Refusal;
@@ -27,7 +27,7 @@ impl LocalBudget<'_> {
         cost: u32,
     ) -> Result<Receipt, Refusal> {
         let (target, cost) = self.0.plan(subject.into(), cost);
-        self.charge_target(&target, cost)
+        self.0.charge(target, cost)
     }
 
     /// Where `subject` stands, without counting.
@@ -46,16 +46,6 @@ impl LocalBudget<'_> {
         let target = self.0.target_at(id, standing.quota);
         (budget, held) == (self.0.id, Held::InMemory)
             && self.0.counters.refund(&target, cost, standing.counter.ends())
-    }
-
-    #[inline(always)]
-    pub(super) fn charge_target(self, target: &Target, cost: u32) -> Result<Receipt, Refusal> {
-        let counters = &self.0.counters;
-        let outcome = match cost {
-            0 => Outcome::free(counters.peek(target)),
-            _ => counters.charge(target, cost, |fits| fits),
-        };
-        self.0.settle(target, cost, outcome)
     }
 }
 

@@ -71,8 +71,12 @@ impl Budget {
         subject: impl Into<Subject<'a>>,
         cost: u32,
     ) -> Result<Receipt, Refusal> {
+        if self.store().is_none() {
+            return self.local().charge_cost(subject, cost);
+        }
         let (target, cost) = self.0.plan(subject.into(), cost);
-        self.charge_target(target, cost).await
+        // Boxed, so that the common case moves a small future.
+        Box::pin(self.charge_target(target, cost)).await
     }
 
     /// Where `subject` stands, without counting.
@@ -138,16 +142,14 @@ impl Budget {
         Self(Arc::clone(&self.0), Some(Arc::clone(&self.0.lease)))
     }
 
-    #[inline(always)]
     pub(crate) async fn charge_target(
         &self,
         target: Target,
         cost: u32,
     ) -> Result<Receipt, Refusal> {
         match self.store() {
-            None => self.local().charge_target(&target, cost),
-            // Boxed, so that the common case moves a small future.
-            Some(store) => Box::pin(self.charge_in(store, target, cost)).await,
+            None => self.0.charge(target, cost),
+            Some(store) => self.charge_in(store, target, cost).await,
         }
     }
 

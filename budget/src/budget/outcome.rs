@@ -96,7 +96,7 @@ impl Receipt {
     pub fn add_rate_limit_fields(&self, headers: &mut HeaderMap) {
         if self.id.shows_counts() {
             let name = self.name.as_deref().unwrap_or_default();
-            self.fields.write(headers, name, &self.standing, self.standing.reset());
+            self.fields.of(name, &self.standing, self.standing.reset()).write(headers);
         }
     }
 }

@@ -131,8 +131,18 @@ impl State {
         (target, if rule.grouping.is_exempt(address) { 0 } else { cost })
     }
 
-    /// Reports what became of a charge, and makes the caller's answer of it.
+    /// Charges one counter in memory, and settles that.
     #[inline(always)]
+    pub(crate) fn charge(&self, target: Target, cost: u32) -> Result<Receipt, Refusal> {
+        if cost > 0
+            && let Some(standing) = self.counters.charge_quickly(&target, cost)
+        {
+            return Ok(self.accept(&target, cost, standing, Held::InMemory));
+        }
+        self.charge_in_full(target.id, target.quota, cost)
+    }
+
+    /// Reports what became of a charge, and makes the caller's answer of it.
     pub(crate) fn settle(
         &self,
         target: &Target,
@@ -143,14 +153,9 @@ impl State {
         match refusal {
             Some(RefusalKind::RateLimited) => self.refuse_spent(*target, cost, standing)?,
             Some(kind) => self.refuse(kind, target.shadow)?,
-            None if held != Held::Nowhere => {
-                self.report.decisions(target.shadow).admitted.increment()
-            }
             None => {}
         }
-        let fields = if target.shadow { RateLimitFields::Off } else { self.shared.fields };
-        let name = (fields == RateLimitFields::Draft).then(|| Arc::clone(&self.name));
-        Ok(Receipt { budget: self.id, id: target.id, cost, held, standing, fields, name })
+        Ok(self.accept(target, cost, standing, held))
     }
 
     /// Reports a refusal, and makes it unless the budget is a shadow.
@@ -159,7 +164,27 @@ impl State {
         if shadow { Ok(()) } else { Err(Refusal::new(&self.name, kind)) }
     }
 
-    #[inline(never)]
+    /// Takes pieces and not a target, so that the quick way need not put one together in memory.
+    #[cold]
+    fn charge_in_full(&self, id: CounterId, quota: Quota, cost: u32) -> Result<Receipt, Refusal> {
+        let target = self.target_at(id, quota);
+        let outcome = match cost {
+            0 => Outcome::free(self.counters.peek(&target)),
+            _ => self.counters.charge(&target, cost, |fits| fits),
+        };
+        self.settle(&target, cost, outcome)
+    }
+
+    #[inline(always)]
+    fn accept(&self, target: &Target, cost: u32, standing: Standing, held: Held) -> Receipt {
+        if held != Held::Nowhere {
+            self.report.decisions(target.shadow).admitted.increment();
+        }
+        let fields = if target.shadow { RateLimitFields::Off } else { self.shared.fields };
+        let name = (fields == RateLimitFields::Draft).then(|| Arc::clone(&self.name));
+        Receipt { budget: self.id, id: target.id, cost, held, standing, fields, name }
+    }
+
     fn refuse_spent(&self, target: Target, cost: u32, standing: Standing) -> Result<(), Refusal> {
         if self.counters.is_first_refusal(target.id, &standing) {
             self.report.ran_out(target.id, standing.wait_ms(cost), target.shadow, standing.now);

@@ -32,27 +32,22 @@ impl Slots {
         self.words.len() / 2 * PERCENT_FULL / 100
     }
 
-    /// The place of `key` and its counter. `hash` is the key's.
+    /// The counter of `key`, whose hash is `hash`.
     #[inline(always)]
-    pub(super) fn find(&self, key: u64, hash: u64) -> Option<(usize, u64)> {
-        let (lines, _) = self.words.as_chunks::<WORDS_PER_LINE>();
-        let mut at = home(hash, lines.len());
-        loop {
-            let line = lines.get(at)?;
-            // All four are compared, since a branch on each would be a coin toss.
-            let hits = (0..KEYS_PER_LINE).fold(0, |hits, n| hits | u32::from(line[n] == key) << n);
-            if hits != 0 {
-                let word = KEYS_PER_LINE + hits.trailing_zeros() as usize % KEYS_PER_LINE;
-                return Some((at * WORDS_PER_LINE + word, line[word]));
-            }
-            if line[KEYS_PER_LINE - 1] == FREE {
-                return None;
-            }
-            at = (at + 1) % lines.len();
-        }
+    pub(super) fn get_mut(&mut self, key: u64, hash: u64) -> Option<&mut u64> {
+        let words = &mut *self.words;
+        words.get_mut(find(words, key, hash)?)
     }
 
-    #[inline]
+    /// Where that counter is, until the next [`Slots::retain`].
+    pub(super) fn place(&self, key: u64, hash: u64) -> Option<usize> {
+        find(&self.words, key, hash)
+    }
+
+    pub(super) fn get(&self, place: usize) -> u64 {
+        self.words[place]
+    }
+
     pub(super) fn set(&mut self, place: usize, counter: u64) {
         self.words[place] = counter;
     }
@@ -100,6 +95,24 @@ impl Slots {
     #[cfg(test)]
     pub(super) fn bytes(&self) -> usize {
         size_of_val(&*self.words)
+    }
+}
+
+#[inline(always)]
+fn find(words: &[u64], key: u64, hash: u64) -> Option<usize> {
+    let (lines, _) = words.as_chunks::<WORDS_PER_LINE>();
+    let mut at = home(hash, lines.len());
+    loop {
+        let line = lines.get(at)?;
+        // All four are compared, since a branch on each would be a coin toss.
+        let hits = (0..KEYS_PER_LINE).fold(0, |hits, n| hits | u32::from(line[n] == key) << n);
+        if hits != 0 {
+            return Some(at * WORDS_PER_LINE + KEYS_PER_LINE + hits.trailing_zeros() as usize);
+        }
+        if line[KEYS_PER_LINE - 1] == FREE {
+            return None;
+        }
+        at = if at + 1 == lines.len() { 0 } else { at + 1 };
     }
 }
 

@@ -81,14 +81,29 @@ impl Table {
         }
     }
 
-    /// Keys 0 and 1 are one: as networks, both lie in reserved space.
+    /// Replaces a counter that is present and of that algorithm, if `extend` gives one that ends
+    /// no sooner. This is what nearly every charge does, and it is twice as fast as an [`Entry`].
     #[inline(always)]
+    pub(crate) fn extend(
+        &self,
+        key: u64,
+        is_leaky: bool,
+        extend: impl FnOnce(Counter) -> Option<Counter>,
+    ) -> Option<Counter> {
+        let (key, hash, shard) = self.locate(key);
+        let mut slots = self.shards[shard].0.lock();
+        let word = slots.get_mut(key, hash)?;
+        let (counter, was_leaky) = Counter::unpack(*word, self.epoch);
+        let extended = extend(counter).filter(|_| was_leaky == is_leaky)?;
+        *word = extended.pack(is_leaky, self.epoch);
+        Some(extended)
+    }
+
     pub(crate) fn entry(&self, key: u64) -> Entry<'_> {
-        let key = key.max(FREE + 1);
-        let hash = self.hasher.hash_one(key);
-        let shard = (hash >> 32) as usize & (self.shards.len() - 1);
+        let (key, hash, shard) = self.locate(key);
         let slots = self.shards[shard].0.lock();
-        let (place, word) = slots.find(key, hash).unzip();
+        let place = slots.place(key, hash);
+        let word = place.map(|place| slots.get(place));
         let (counter, is_leaky) =
             word.map(|word| Counter::unpack(word, self.epoch)).unwrap_or_default();
         Entry { table: self, shard, slots, key, place, counter, is_leaky, may_end_first: false }
@@ -119,6 +134,14 @@ impl Table {
             slots.retain(0, |key| self.hasher.hash_one(key), cut);
             first_end.fetch_min(latest, Relaxed);
         }
+    }
+
+    /// The key, its hash and its shard. Keys 0 and 1 are one: as networks, both are reserved.
+    #[inline(always)]
+    fn locate(&self, key: u64) -> (u64, u64, usize) {
+        let key = key.max(FREE + 1);
+        let hash = self.hasher.hash_one(key);
+        (key, hash, (hash >> 32) as usize & (self.shards.len() - 1))
     }
 
     fn insert(&self, shard: usize, slots: &mut Slots, key: u64, now: u64) -> Result<usize, NoSlot> {
@@ -183,19 +206,16 @@ impl Table {
 
 impl Entry<'_> {
     /// An absent counter is a default one.
-    #[inline]
     pub(crate) fn get(&self) -> Counter {
         self.counter
     }
 
     /// Whether a leaky bucket wrote the counter.
-    #[inline]
     pub(crate) fn is_leaky(&self) -> bool {
         self.is_leaky
     }
 
     /// Makes sure of a slot. If nothing is set, it is free again at the next sweep.
-    #[inline(always)]
     pub(crate) fn reserve(&mut self, now: u64) -> Result<(), NoSlot> {
         if self.place.is_none() {
             self.place = Some(self.table.insert(self.shard, &mut self.slots, self.key, now)?);
@@ -205,7 +225,6 @@ impl Entry<'_> {
     }
 
     /// Does nothing without a slot.
-    #[inline(always)]
     pub(crate) fn set(&mut self, counter: Counter, is_leaky: bool) {
         let Some(place) = self.place else { return };
         self.slots.set(place, counter.pack(is_leaky, self.table.epoch));
@@ -224,7 +243,6 @@ impl Entry<'_> {
 }
 
 impl Drop for Entry<'_> {
-    #[inline]
     fn drop(&mut self) {
         if self.may_end_first {
             self.table.first_end[self.shard].fetch_min(self.counter.ends(), Relaxed);

@@ -4,14 +4,12 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use http::header::ACCEPT_LANGUAGE;
-use http::request::Parts;
-use http::{HeaderValue, Request, Response};
+use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use super::body::ResponseBody;
-use super::response;
+use super::response::{self, Pending};
 use crate::admitted::{Admission, Admitted};
 use crate::limiter::Limiter;
 
@@ -29,10 +27,7 @@ pin_project! {
         Admitted {
             #[pin]
             inner: F,
-            limiter: Limiter,
-            admitted: Option<Admitted>,
-            visitor: Option<V>,
-            accept_language: Option<HeaderValue>,
+            pending: Pending<V>,
         },
         Refused {
             response: Option<R>,
@@ -45,34 +40,27 @@ pin_project! {
 
 impl<F, B, E, V: Clone + Send + Sync + 'static> ResponseFuture<F, B, E, V> {
     /// Answers a refused request, or hands an admitted one to `service`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn proceed<In>(
         service: &mut impl Service<Request<In>, Future = F>,
         limiter: &Limiter,
-        (mut head, admission): (Parts, Admission),
-        body: In,
+        mut request: Request<In>,
+        admission: Admission,
     ) -> Self {
-        let visitor = head.extensions.get::<V>().cloned();
         let state = match admission {
             Ok(admitted) => {
-                if let Some(mut so_far) = admitted.clone() {
-                    if let Some(outer) = head.extensions.get() {
-                        so_far.merge(outer);
-                    }
-                    head.extensions.insert(so_far);
+                let pending = Pending::new(limiter, &request, admitted.as_ref());
+                if let Some(admitted) = admitted
+                    && let Some(outer) = request.extensions_mut().insert(admitted)
+                    && let Some(both) = request.extensions_mut().get_mut::<Admitted>()
+                {
+                    both.merge(&outer);
                 }
-                let accept_language = head.headers.get(ACCEPT_LANGUAGE).cloned();
-                let inner = service.call(Request::from_parts(head, body));
-                State::Admitted {
-                    inner,
-                    limiter: limiter.clone(),
-                    admitted,
-                    visitor,
-                    accept_language,
-                }
+                State::Admitted { inner: service.call(request), pending }
             }
             Err(refusal) => {
-                let response = response::refuse(limiter, refusal, visitor, &head.headers);
+                let visitor = request.extensions().get::<V>().cloned();
+                let response = response::refuse(limiter, refusal, visitor, request.headers());
                 State::Refused { response: Some(response) }
             }
         };
@@ -96,16 +84,8 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project().state.project() {
-            Projected::Admitted { inner, limiter, admitted, visitor, accept_language } => {
-                let response = ready!(inner.poll(context))?;
-                let (admitted, accept_language) = (admitted.as_ref(), accept_language.as_ref());
-                Poll::Ready(Ok(response::finish(
-                    limiter,
-                    response,
-                    admitted,
-                    visitor,
-                    accept_language,
-                )))
+            Projected::Admitted { inner, pending } => {
+                Poll::Ready(Ok(pending.finish(ready!(inner.poll(context))?)))
             }
             Projected::Refused { response } => {
                 Poll::Ready(Ok(response.take().expect("a future is not polled after it is ready")))

@@ -1,12 +1,14 @@
 //! What the layers write in a response.
 
+use std::net::IpAddr;
+
 use http::header::{ACCEPT_LANGUAGE, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 
 use super::body::ResponseBody;
 use crate::admitted::Admitted;
 use crate::limiter::Limiter;
-use crate::respond::{Refusal, RefusalKind};
+use crate::respond::{Counts, Refusal, RefusalKind};
 
 /// Marks a response that a handler made from a refusal, knowing neither the visitor's language
 /// nor the limiter's settings. It holds the headers that were written then.
@@ -28,27 +30,46 @@ pub(super) fn refuse<B>(
     response.map(ResponseBody::refusal)
 }
 
-/// The inner service's response, with the `RateLimit` fields unless it is itself a refusal.
-#[inline]
-pub(super) fn finish<B>(
-    limiter: &Limiter,
-    mut response: Response<B>,
-    admitted: Option<&Admitted>,
-    visitor: &mut Option<impl Clone + Send + Sync + 'static>,
-    accept_language: Option<&HeaderValue>,
-) -> Response<ResponseBody<B>> {
-    if let Some(refusal) = response.extensions().get::<Refusal>().cloned() {
-        if let Some(provisional) = response.extensions_mut().remove() {
-            let refusal = refusal.of_caller(admitted.and_then(Admitted::address));
-            let anew = render(limiter, &refusal, visitor.take(), accept_language);
-            return render_again(response, anew, &refusal, &provisional);
+/// What is kept of an admitted request until its response comes.
+pub(super) struct Pending<V> {
+    limiter: Limiter,
+    counts: Counts,
+    address: Option<IpAddr>,
+    visitor: Option<V>,
+    accept_language: Option<HeaderValue>,
+}
+
+impl<V: Clone + Send + Sync + 'static> Pending<V> {
+    #[inline(always)]
+    pub(super) fn new<B>(
+        limiter: &Limiter,
+        request: &Request<B>,
+        admitted: Option<&Admitted>,
+    ) -> Self {
+        Self {
+            limiter: limiter.clone(),
+            counts: admitted.map_or(Counts::None, |admitted| limiter.counts(admitted)),
+            address: admitted.and_then(Admitted::address),
+            visitor: request.extensions().get().cloned(),
+            accept_language: request.headers().get(ACCEPT_LANGUAGE).cloned(),
         }
-    } else if let Some(admitted) = admitted
-        && response.status() != StatusCode::TOO_MANY_REQUESTS
-    {
-        limiter.add_rate_limit_fields(admitted, response.headers_mut());
     }
-    response.map(ResponseBody::inner)
+
+    /// The inner service's response, with the `RateLimit` fields unless it is itself a refusal.
+    #[inline(always)]
+    pub(super) fn finish<B>(&mut self, mut response: Response<B>) -> Response<ResponseBody<B>> {
+        if let Some(refusal) = response.extensions().get::<Refusal>().cloned() {
+            if let Some(provisional) = response.extensions_mut().remove() {
+                let (refusal, language) =
+                    (refusal.of_caller(self.address), self.accept_language.as_ref());
+                let anew = render(&self.limiter, &refusal, self.visitor.take(), language);
+                return render_again(response, anew, &refusal, &provisional);
+            }
+        } else if response.status() != StatusCode::TOO_MANY_REQUESTS {
+            self.counts.write(response.headers_mut());
+        }
+        response.map(ResponseBody::inner)
+    }
 }
 
 /// `on_refusal` sees the extensions, and they stay even if it answers with another response.

@@ -3,8 +3,7 @@
 use std::mem;
 use std::task::{Context, Poll};
 
-use http::request::Parts;
-use http::{Request, Response};
+use http::{Extensions, Request, Response};
 use tower_service::Service;
 
 use super::body::ResponseBody;
@@ -24,9 +23,13 @@ pub trait Admit: Clone + Send + Sync + 'static {
     /// The limiter that words the answers.
     fn limiter(&self) -> &Limiter;
 
-    /// Charges the request by its route, or to `only`, and hands it back with whatever handlers
-    /// need in its extensions.
-    fn decide(&self, request: Parts, only: Option<&Budget>) -> Eventually<(Parts, Admission)>;
+    /// Charges the request by its route, or to `only`, and leaves what handlers need in its
+    /// extensions. What is known only once the store has answered is given with the admission.
+    fn decide<B>(
+        &self,
+        request: &mut Request<B>,
+        only: Option<&Budget>,
+    ) -> Eventually<(Admission, Extensions)>;
 
     /// The plan for [`Admit::decide`], less what outer layers have charged.
     #[inline]
@@ -54,10 +57,14 @@ impl Admit for Limiter {
         self
     }
 
-    fn decide(&self, request: Parts, only: Option<&Budget>) -> Eventually<(Parts, Admission)> {
-        let head = RequestHead::from(&request);
-        let admission = self.unpaid(&head, only, request.extensions.get()).admit(&head);
-        admission.map(|admission| (request, admission))
+    fn decide<B>(
+        &self,
+        request: &mut Request<B>,
+        only: Option<&Budget>,
+    ) -> Eventually<(Admission, Extensions)> {
+        let head = RequestHead::from(&*request);
+        let admission = self.unpaid(&head, only, request.extensions().get()).admit(&head);
+        admission.map(|admission| (admission, Extensions::new()))
     }
 }
 
@@ -91,19 +98,19 @@ where
         self.inner.poll_ready(context)
     }
 
-    fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (head, body) = request.into_parts();
-        match self.admit.decide(head, self.only.as_ref()) {
-            Eventually::Ready(decided) => {
-                ResponseFuture::proceed(&mut self.inner, self.admit.limiter(), decided, body)
+    fn call(&mut self, mut request: Request<In>) -> Self::Future {
+        match self.admit.decide(&mut request, self.only.as_ref()) {
+            Eventually::Ready((admission, _)) => {
+                ResponseFuture::proceed(&mut self.inner, self.admit.limiter(), request, admission)
             }
             Eventually::Pending(decided) => {
                 // The service that `poll_ready` readied is the one that must be called.
                 let stand_in = self.clone();
                 let Self { mut inner, admit, .. } = mem::replace(self, stand_in);
                 ResponseFuture::later(async move {
-                    let decided = decided.await;
-                    Self::Future::proceed(&mut inner, admit.limiter(), decided, body).await
+                    let (admission, extensions) = decided.await;
+                    request.extensions_mut().extend(extensions);
+                    Self::Future::proceed(&mut inner, admit.limiter(), request, admission).await
                 })
             }
         }

@@ -28,39 +28,65 @@ pub enum RateLimitFields {
     Off,
 }
 
+/// The fields for one response, worked out.
+pub(crate) enum Counts {
+    None,
+    /// Limit, remaining and reset.
+    Separate([u32; 3]),
+    /// For each budget, its item of `RateLimit-Policy` and of `RateLimit`.
+    Draft(Vec<[String; 2]>),
+}
+
 impl RateLimitFields {
-    /// An inner layer or a relayed backend may have written fields of its own. The separate
-    /// ones hold one budget, so the nearer to exhaustion wins; the draft's are lists.
-    pub(crate) fn write(
-        self,
-        headers: &mut HeaderMap,
-        budget: &str,
-        standing: &Standing,
-        reset: Duration,
-    ) {
+    /// The fields of one budget.
+    #[inline]
+    pub(crate) fn of(self, budget: &str, standing: &Standing, reset: Duration) -> Counts {
         let (limit, remaining, reset) = (standing.limit(), standing.remaining(), seconds_up(reset));
         match self {
             Self::Separate => {
-                let theirs = headers.get(&SEPARATE[1]).and_then(|v| v.to_str().ok()?.parse().ok());
-                if theirs.is_none_or(|theirs: u32| remaining < theirs) {
-                    for (name, count) in
-                        SEPARATE.iter().zip([limit.into(), remaining.into(), reset])
-                    {
-                        headers.insert(name, number(count));
-                    }
-                }
+                Counts::Separate([limit, remaining, reset.try_into().unwrap_or(u32::MAX)])
             }
             Self::Draft => {
                 let window = seconds_up(standing.quota.span());
-                for (name, item) in [
-                    ("ratelimit-policy", format!("\"{budget}\";q={limit};w={window}")),
-                    ("ratelimit", format!("\"{budget}\";r={remaining};t={reset}")),
-                ] {
-                    let item = HeaderValue::try_from(item).expect("budget names are plain ASCII");
-                    headers.append(name, item);
+                let policy = format!("\"{budget}\";q={limit};w={window}");
+                Counts::Draft(vec![[policy, format!("\"{budget}\";r={remaining};t={reset}")]])
+            }
+            Self::Off => Counts::None,
+        }
+    }
+}
+
+impl Counts {
+    /// An inner layer or a relayed backend may have written fields of its own. The separate
+    /// ones hold one budget, so the nearer to exhaustion wins; the draft's are lists.
+    #[inline]
+    pub(crate) fn write(&self, headers: &mut HeaderMap) {
+        match self {
+            Self::None => {}
+            Self::Separate(counts @ [_, remaining, _]) => {
+                let theirs = headers.get(&SEPARATE[1]).and_then(|v| v.to_str().ok()?.parse().ok());
+                if theirs.is_none_or(|theirs: u32| *remaining < theirs) {
+                    for (name, &count) in SEPARATE.iter().zip(counts) {
+                        headers.insert(name, number(count.into()));
+                    }
                 }
             }
-            Self::Off => {}
+            Self::Draft(items) => {
+                for (name, item) in items
+                    .iter()
+                    .flat_map(|it| ["ratelimit-policy", "ratelimit"].into_iter().zip(it))
+                {
+                    headers.append(name, item.parse().expect("budget names are plain ASCII"));
+                }
+            }
+        }
+    }
+
+    /// Lists the draft's items of both.
+    pub(crate) fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Draft(ours), Self::Draft(theirs)) => Self::Draft([ours, theirs].concat()),
+            (_, other) => other,
         }
     }
 }

@@ -10,6 +10,7 @@ use std::fmt;
 use http::header::{CACHE_CONTROL, CONTENT_LANGUAGE, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response};
 
+pub(crate) use fields::Counts;
 pub use fields::RateLimitFields;
 use fields::number;
 pub use language::Language;
@@ -54,7 +55,7 @@ impl Responder {
         if let Some(wait) = refusal.retry_after() {
             headers.insert(RETRY_AFTER, number(wait.as_secs()));
             if let Some(standing) = refusal.public_standing() {
-                self.fields.write(&mut headers, refusal.budget(), &standing, wait);
+                self.fields.of(refusal.budget(), &standing, wait).write(&mut headers);
             }
         }
         let mut response = Response::new(refusal.json(wording));

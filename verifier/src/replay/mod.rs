@@ -143,10 +143,11 @@ impl Claims {
         // Only peeking, so that a replay cannot keep an old slice from being the first to go.
         let slice = match self.slices.peek_mut(&period) {
             Some(slice) => slice,
-            None => self.slices.get_or_insert_mut(period, || Slice {
-                fingerprints: Fingerprints::default(),
-                newest: issued,
-            }),
+            None => {
+                let before = self.slices.peek(&(period - 1)).map_or(0, |it| it.fingerprints.len());
+                let fingerprints = Fingerprints::expecting(before);
+                self.slices.get_or_insert_mut(period, || Slice { fingerprints, newest: issued })
+            }
         };
         slice.newest = slice.newest.max(issued);
         let is_new = slice.fingerprints.insert(fingerprint);

@@ -4,14 +4,19 @@ use harmony_support::Pages;
 
 const FREE: u64 = 0;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Fingerprints {
-    /// A power of two of them, at most three quarters taken.
+    /// At most three quarters are taken.
     slots: Pages,
     len: usize,
 }
 
 impl Fingerprints {
+    /// One that `len` fingerprints fill by half.
+    pub(super) fn expecting(len: usize) -> Self {
+        Self { slots: Pages::zeroed(2 * len.max(2)), len: 0 }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.len
     }
@@ -28,7 +33,7 @@ impl Fingerprints {
     }
 
     fn grow(&mut self) {
-        let mut larger = Pages::zeroed((2 * self.slots.len()).max(4));
+        let mut larger = Pages::zeroed(2 * self.slots.len());
         for &fingerprint in self.slots.iter().filter(|&&slot| slot != FREE) {
             place(&mut larger, fingerprint);
         }
@@ -38,12 +43,9 @@ impl Fingerprints {
 
 #[inline]
 fn place(slots: &mut [u64], fingerprint: u64) -> bool {
-    let mut at = fingerprint as usize;
-    loop {
-        let slot = &mut slots[at & (slots.len() - 1)];
-        if *slot == FREE || *slot == fingerprint {
-            return std::mem::replace(slot, fingerprint) == FREE;
-        }
-        at = at.wrapping_add(1);
+    let mut at = ((u128::from(fingerprint) * slots.len() as u128) >> 64) as usize;
+    while slots[at] != FREE && slots[at] != fingerprint {
+        at = if at + 1 == slots.len() { 0 } else { at + 1 };
     }
+    std::mem::replace(&mut slots[at], fingerprint) == FREE
 }

@@ -14,7 +14,11 @@ fn cache(capacity: usize, strict: bool, now: i64) -> ReplayCache {
 
 /// The reason's code, or "ok".
 fn claim(cache: &ReplayCache, nonce: usize, issued: i64, now: i64) -> &'static str {
-    match cache.claim(nonce as u64 + 1, Timestamp(issued), Timestamp(now)) {
+    match cache.claim(
+        (nonce as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15),
+        Timestamp(issued),
+        Timestamp(now),
+    ) {
         Ok(None) => "ok",
         Ok(Some(_)) => "before_horizon",
         Err(reason) => reason.code(),
