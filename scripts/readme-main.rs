@@ -18,11 +18,14 @@ async fn main() {
     let backend = serve(snippet_2::backend().unwrap()).await;
     let bff = serve(snippet_1::bff(&backend).unwrap()).await;
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    let form = serde_json::json!({ "email": "ada@example.org" });
-    let login = async || client.post(format!("{bff}/login")).json(&form).send().await.unwrap();
-    for _ in 0..8 {
-        assert_eq!(login().await.text().await.unwrap(), "Attested { address: 127.0.0.1 }");
+    let login = async |password: &str| {
+        let form = serde_json::json!({ "email": "ada@example.org", "password": password });
+        client.post(format!("{bff}/login")).json(&form).send().await.unwrap()
+    };
+    assert!(login("correct horse").await.headers().contains_key("set-cookie"));
+    for _ in 0..7 {
+        assert_eq!(login("guess").await.status(), 401);
     }
-    assert_eq!(login().await.status(), 429);
+    assert_eq!(login("guess").await.status(), 429);
     println!("the README's snippets work");
 }

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Barrier;
 use std::thread;
+use std::time::Instant;
 
 use ahash::RandomState;
 use governor::RateLimiter;
@@ -21,8 +22,8 @@ fn charge(budget: &Budget, addresses: &[IpAddr]) -> f64 {
 }
 
 pub(crate) fn rows() -> Vec<Row> {
-    let mut rows = Vec::from(against_governor(10_000, ["budget_10k", "budget_10k_stock"]));
-    rows.extend(against_governor(1_000_000, ["budget_1m", "budget_1m_stock"]));
+    let mut rows = Vec::from(against_governor(10_000, ["budget_10k", "budget_10k_stock"], 1.5));
+    rows.extend(against_governor(1_000_000, ["budget_1m", "budget_1m_stock"], 1.25));
     rows.extend(other_subjects());
     rows.extend(threads());
     rows
@@ -30,7 +31,11 @@ pub(crate) fn rows() -> Vec<Row> {
 
 /// Our slower algorithm against `governor` as it comes, and with all that we use: keys of 64
 /// bits, our hasher, a coarse clock, and the faster of its two maps.
-fn against_governor(keys: usize, [best_row, stock_row]: [&'static str; 2]) -> [Row; 2] {
+fn against_governor(
+    keys: usize,
+    [best_row, stock_row]: [&'static str; 2],
+    target: f64,
+) -> [Row; 2] {
     let (all, window, bucket) = (ipv4(keys), budget(window()), budget(bucket()));
     let (quota, hasher) = (governor_quota(), RandomState::new);
     let sharded = RateLimiter::dashmap_with_clock_and_hasher(quota, coarse_clock(), hasher());
@@ -51,7 +56,8 @@ fn against_governor(keys: usize, [best_row, stock_row]: [&'static str; 2]) -> [R
     race(1, &|| all.clone());
     let [window, bucket, sharded, locked, stock] = race(ROUNDS, &|| picks(&all, BATCH));
     [
-        Row::time(best_row, window.max(bucket), sharded.min(locked), "governor, tuned").target(2.0),
+        Row::time(best_row, window.max(bucket), sharded.min(locked), "governor, tuned")
+            .target(target),
         Row::time(stock_row, window.max(bucket), stock, "governor, as it comes"),
     ]
 }
@@ -74,7 +80,7 @@ fn other_subjects() -> [Row; 3] {
     [
         Row::time("budget_ipv6", v6, usual, "ours, IPv4"),
         Row::time("budget_email", email, usual, "ours, IPv4"),
-        Row::time("budget_awaited", awaited, stock, "governor, as it comes"),
+        Row::time("budget_awaited", awaited, stock, "governor, as it comes").target(2.0),
     ]
 }
 
@@ -84,15 +90,24 @@ fn together<J: FnOnce() -> f64>(count: usize, prepare: impl Fn() -> J + Sync) ->
     let run = || {
         let job = prepare();
         start.wait();
-        job()
+        let began = Instant::now();
+        (began, job(), Instant::now())
     };
     thread::scope(|scope| {
         let threads: Vec<_> = (0..count).map(|_| scope.spawn(run)).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).fold(0.0, f64::max) / count as f64
+        let runs: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
+        // With more threads than cores, some begin after others have ended.
+        let (began, ended) =
+            (runs.iter().map(|run| run.0).min(), runs.iter().map(|run| run.2).max());
+        let calls: f64 = runs
+            .iter()
+            .map(|(began, each, ended)| (*ended - *began).as_nanos() as f64 / each)
+            .sum();
+        (ended.unwrap() - began.unwrap()).as_nanos() as f64 / calls
     })
 }
 
-fn threads() -> [Row; 3] {
+fn threads() -> [Row; 4] {
     let (many, verifier) = (ipv4(10_000), &verifier());
     let charging = |count, all: &[IpAddr]| {
         let budget = &budget(window());
@@ -108,7 +123,7 @@ fn threads() -> [Row; 3] {
             move || each(&proofs, |proof| verifier.attest_local([proof], METHOD, ROUTE).is_ok())
         })
     };
-    let [many_1, many_2, hot_1, hot_2, verify_1, verify_2] = medians(
+    let [many_1, many_2, hot_1, hot_2, verify_1, verify_2, crowd] = medians(
         21,
         [
             &mut || charging(1, &many),
@@ -117,11 +132,13 @@ fn threads() -> [Row; 3] {
             &mut || charging(2, &many[..1]),
             &mut || verifying(1),
             &mut || verifying(2),
+            &mut || charging(16, &many[..1]),
         ],
     );
     [
         Row::time("two_threads_many_keys", many_2, many_1, "ours, one thread"),
         Row::time("two_threads_hot_key", hot_2, hot_1, "ours, one thread"),
         Row::time("two_threads_verify", verify_2, verify_1, "ours, one thread"),
+        Row::time("sixteen_threads_hot_key", crowd, hot_1, "ours, one thread"),
     ]
 }

@@ -6,6 +6,7 @@ mod footprint;
 mod inputs;
 mod layer;
 mod leak;
+mod logins;
 mod peers;
 mod programs;
 mod proofs;
@@ -45,6 +46,7 @@ enum Group {
     Sign,
     Budget,
     Layer,
+    Logins,
     Requests,
     Footprint,
     Redis,
@@ -76,6 +78,7 @@ fn measure(group: &Group) -> Vec<Row> {
         Group::Sign => proofs::sign(),
         Group::Budget => budgets::rows(),
         Group::Layer => layer::rows(),
+        Group::Logins => logins::rows(),
         Group::Requests => requests::rows(),
         Group::Footprint => footprint::rows(),
         Group::Redis => store::rows(),

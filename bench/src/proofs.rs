@@ -47,7 +47,7 @@ pub(crate) fn verify() -> Vec<Row> {
         (race(ROUNDS_TO_FILL), race(ROUNDS));
     let mut rows = vec![
         Row::time("verify", filling, hawk_filling, "hawk + lru").target(3.0),
-        Row::time("verify_full_cache", full, hawk_full, "hawk + lru"),
+        Row::time("verify_full_cache", full, hawk_full, "hawk + lru").target(3.0),
         Row::time("verify_floor", filling, floor, "one HMAC"),
     ];
     rows.extend(other_proofs(&hawk, &addresses));

@@ -269,6 +269,8 @@ impl<'a> Plan<'a> {
                 None => admitted.add_uncounted(budget),
             }
         }
+        // A reload may reorder the policy while this request is under way.
+        charges.sort_unstable_by_key(|charge| charge.budget.id);
         Ok(Some(admitted))
     }
 

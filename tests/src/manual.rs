@@ -5,3 +5,6 @@ struct Readme;
 
 #[doc = include_str!("../../docs/rust.md")]
 struct Rust;
+
+#[doc = include_str!("../../docs/logins.md")]
+struct Logins;

@@ -19,7 +19,7 @@ pub(crate) struct Charge<'a> {
     pub(crate) outcome: Outcome,
 }
 
-/// In the order of the policy, which is therefore the order of locking.
+/// In the order of the budgets' ids, so that two requests cannot wait for each other's locks.
 pub(crate) type Charges<'a> = SmallVec<[Charge<'a>; 2]>;
 
 /// What the store said of a charge.
@@ -151,4 +151,46 @@ fn follow(budget: &State, target: &Target, answer: Answer, may_lower: bool) -> S
     standing.blocked_until = now + answer.blocked_ms;
     budget.counters.follow(target, &standing, may_lower);
     standing
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::Pin;
+    use std::sync::Mutex;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::rules::Rules;
+    use crate::{BudgetRule, Limiter, Payer, Policy, RequestHead};
+
+    /// Gives its replies in turn, and keeps how many counters each call named.
+    struct Scripted(Mutex<(Vec<Reply>, Vec<usize>)>);
+
+    impl Store for Scripted {
+        fn send(&self, transaction: Transaction) -> Pin<Box<dyn Future<Output = Reply> + Send>> {
+            let (replies, calls) = &mut *self.0.lock().unwrap();
+            calls.push(transaction.entries.len());
+            Box::pin(std::future::ready(replies.remove(0)))
+        }
+    }
+
+    #[tokio::test]
+    async fn a_request_is_one_call_and_an_outage_carries_on_from_its_answer() {
+        let rule = |limit| BudgetRule::new(limit, Duration::from_secs(60)).routes(["GET /"]);
+        let policy = Policy::new().budget("wide", rule(9)).budget("tight", rule(3));
+        let two_used = Answer { done: true, left_ms: 60_000, amount: 2, ..Answer::default() };
+        let replies =
+            [Reply::Answered([two_used; 2].into()), Reply::Unavailable, Reply::Down, Reply::Down];
+        let store = Arc::new(Scripted(Mutex::new((replies.into(), Vec::new()))));
+        let rules = Rules::new(&policy).unwrap();
+        let limiter = Limiter::builder(policy).start(0, rules, Some(store.clone()));
+
+        let plan = limiter.plan(&RequestHead::new("GET", "/"));
+        for expected in [Ok(1), Err("store_unavailable"), Ok(0), Err("rate_limited")] {
+            let admission = plan.apply(Payer::Visitor([203, 0, 113, 7].into())).get().await;
+            let remaining = admission.map(|it| it.unwrap().standing().unwrap().remaining());
+            assert_eq!(remaining.map_err(|refusal| refusal.code()), expected);
+        }
+        assert_eq!(store.0.lock().unwrap().1, [2; 4]);
+    }
 }

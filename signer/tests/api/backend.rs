@@ -152,3 +152,23 @@ async fn a_call_carries_its_headers_and_body() {
     assert_eq!(format!("{call:?}"), format!("Call {{ to: Destination({url:?}), .. }}"));
     assert_eq!(call.send().await.unwrap().text().await.unwrap(), r#""1" ["a"]"#);
 }
+
+#[tokio::test]
+async fn the_device_cookie_goes_to_the_one_backend_alone() {
+    let echo = async || {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let cookie = async |headers: HeaderMap| format!("{:?}", headers.get("cookie"));
+        tokio::spawn(axum::serve(listener, Router::new().fallback(cookie)).into_future());
+        url
+    };
+    let (ours, other) = (echo().await, echo().await);
+    let token = format!("v1.1f14d07d.1.{}", "0".repeat(64));
+    let visitor = admitted("203.0.113.7").with_device(harmony_signer::DeviceCookie::parse(&token));
+    let backend = Backend::new(&ours, keys()).unwrap();
+    for (url, is_sent) in [(ours, true), (other, false)] {
+        let request = reqwest::Request::new(Method::POST, url.parse().unwrap());
+        let seen = backend.execute(request, Some(&visitor)).await.unwrap().text().await.unwrap();
+        assert_eq!(seen.contains(&token), is_sent, "{seen}");
+    }
+}

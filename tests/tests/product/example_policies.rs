@@ -120,3 +120,14 @@ async fn business_rules() {
         assert_eq!(exhaust(|_| budget("api-key").local().charge(Subject::ApiKey(name))), (21, 0));
     }
 }
+
+#[test]
+fn the_login_to_copy_is_the_manuals() {
+    let page = fs::read_to_string(repository("docs/logins.md")).unwrap();
+    let printed = page.split("```").nth(1).unwrap().strip_prefix("toml").unwrap();
+    let file = Policy::from_file(repository("examples/policies/login.toml")).unwrap();
+    assert_eq!(Policy::from_toml(printed).unwrap(), file);
+    let (limiter, _) = load("examples/policies/login.toml");
+    assert_eq!(exhaust_routes(&limiter, "POST", &["/auth/login"], None), (8, 60));
+    assert!(limiter.budgets().iter().all(|budget| budget.counts_failures()));
+}

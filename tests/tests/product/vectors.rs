@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use axum::{Json, Router};
-use harmony_proof::{Claim, HEADER, Keys, ManualClock, Timestamp};
+use harmony_proof::{Claim, DeviceToken, HEADER, Keys, Login, ManualClock, Timestamp};
 use harmony_tests::{client, serve};
 use harmony_verifier::{Limiter, Policy, Verifier};
 use http::HeaderMap;
@@ -115,5 +115,30 @@ fn counting() {
             }
             budget.local().reset(charged);
         }
+    }
+}
+
+#[test]
+fn device_tokens() {
+    let vectors: Value = serde_json::from_str(include_str!("../../vectors.json")).unwrap();
+    let cases = |member: &str| vectors[member].as_array().unwrap();
+    let time = |value: &Value| Timestamp(value.as_i64().unwrap());
+    fn login(case: &Value) -> Login<'_> {
+        Login::new(case["email"].as_str().unwrap()).security_stamp(case["stamp"].as_str().unwrap())
+    }
+    for case in cases("device_issue") {
+        let keys = Keys::parse(case["key"].as_str().unwrap()).unwrap();
+        let token = DeviceToken::issue(&keys, login(case), time(&case["issued_ms"])).unwrap();
+        assert_eq!(token.expose(), case["token"]);
+    }
+    let example = cases("device_issue")[0]["token"].as_str().unwrap();
+    assert!(include_str!("../../../protocol.md").contains(example));
+    for case in cases("device_check") {
+        let keys: Vec<_> =
+            case["keys"].as_array().unwrap().iter().flat_map(Value::as_str).collect();
+        let (keys, now) = (Keys::parse(&keys.join(",")).unwrap(), time(&case["now_ms"]));
+        let token = DeviceToken::parse(case["token"].as_str().unwrap());
+        let is_known = token.is_some_and(|token| token.is_for(&keys, login(case), now));
+        assert_eq!(is_known, case["known"], "{}", case["name"]);
     }
 }

@@ -8,6 +8,7 @@ mod overload;
 mod processes;
 mod requests;
 mod resend;
+mod restart;
 mod rollout;
 mod secrets;
 mod services;

@@ -218,7 +218,7 @@ mod tests {
 
     #[tokio::test]
     async fn only_recent_refusals_are_kept_and_only_so_many() {
-        let spent = Spent::new(Duration::ZERO, Status::new(WhenDown::Local));
+        let spent = Spent::new(Duration::ZERO, Status::new(WhenDown::Local, 0));
         let charge = async |caller: usize, done| {
             let (id, quota) =
                 (CounterId::Address(Group(caller as u64)), Quota::new(1, 60_000, None));
