@@ -7,7 +7,8 @@ export async function relocate(request: Request, url: string): Promise<Request> 
 
 /** Bytes stay bytes, or they would lose their length, and some backends read no chunked body. */
 function bodyOf(request: Request): Promise<ArrayBuffer> | ReadableStream | null {
-  if (!request.body) return null;
+  // Bun and Deno keep the length by themselves, and would let the test below buffer any stream.
+  if (!request.body || 'bun' in process.versions || 'deno' in process.versions) return request.body;
   try {
     // The Fetch standard refuses this mode for a body that was given as a stream, and no other.
     return new Request(request, { method: 'POST', mode: 'no-cors' }).arrayBuffer();

@@ -39,7 +39,11 @@ test("the caller's signal survives a collection", LIMITED, async (t) => {
   await assertAborts(backend.fetch('/x', undefined, { signal: controller.signal }), controller);
 });
 
-test("the caller's signal ends a body of which only a reader is kept", LIMITED, async (t) => {
+const skip =
+  'deno' in process.versions && "Deno's own fetch loses the signal of a collected response";
+const NOT_DENO = { ...LIMITED, skip };
+
+test("the caller's signal ends a body of which only a reader is kept", NOT_DENO, async (t) => {
   const url = await serve(t, (_, response) => response.flushHeaders());
   const controller = new AbortController();
   const reader = await new Backend({ ...options, url })

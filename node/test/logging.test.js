@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { test } from 'node:test';
-import { runScript } from './support/script.js';
+import { evaluating, runScript } from './support/script.js';
 
 const IMPORT = "const { Keys } = await import('harmony-visitor');";
 
@@ -18,7 +18,7 @@ for (const [state, spoil] of [
       keys.replace('6b'.repeat(32));
       keys.replace('');
       process.exitCode = keys.ids.length;`;
-    const child = spawn(process.execPath, ['--input-type=module', '--eval', script], {
+    const child = spawn(process.execPath, evaluating(script), {
       stdio: ['ignore', 'ignore', 'pipe'],
     });
     t.after(() => child.kill('SIGKILL'));

@@ -125,7 +125,10 @@ test('production can insist on a key', () => {
   assert.throws(() => Keys.parse('').required(), { name: 'ConfigError', message: /key/ });
 });
 
-test('three workers with no store earn one warning', async (t) => {
+const skip =
+  'deno' in process.versions && 'Deno resolves no package for a script outside a project';
+
+test('three workers with no store earn one warning', { skip }, async (t) => {
   const cwd = await mkdtemp(join(tmpdir(), 'harmony-'));
   t.after(() => rm(cwd, { recursive: true }));
   const script = `import cluster from 'node:cluster';
