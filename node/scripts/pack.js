@@ -27,7 +27,7 @@ if (!Object.hasOwn(PREBUILT, platform)) {
 
 // The checkout's manifest names no platform's package, so `npm ci` needs none to be published.
 const { scripts, devDependencies, ...main } = JSON.parse(readFileSync(join(root, 'package.json')));
-const { name, version, license, engines, repository } = main;
+const { name, version, license, engines } = main;
 const platforms = release ? Object.keys(PREBUILT) : [platform];
 const optionalDependencies = Object.fromEntries(platforms.map((it) => [`${name}-${it}`, version]));
 pack({ ...main, files: ['dist', '!dist/addon.node'], optionalDependencies }, (copy) => {
@@ -41,7 +41,6 @@ const native = {
   version,
   description: `The addon of ${name} for ${platform}`,
   license,
-  repository,
   engines,
   main: 'addon.node',
   os: [os],

@@ -1,11 +1,14 @@
-// What leaves, through `backend.fetch` and through SvelteKit's `handleFetch`.
+// What leaves, through `backend.fetch`, its portable twin and SvelteKit's `handleFetch`.
 
 import assert from 'node:assert/strict';
 import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Admission, Backend, HEADER, Keys } from 'harmony-visitor';
+import * as portable from 'harmony-visitor/portable';
 import { harmony } from 'harmony-visitor/sveltekit';
 import { runScript } from './support/script.js';
+import { RESPELLINGS, VISITORS_HEADERS as theirs } from './support/sending.js';
 import { KEY, serve } from './support/servers.js';
 
 const options = { attest: ['POST /u/{*rest}'], keys: Keys.parse(KEY) };
@@ -15,6 +18,11 @@ const senders = {
   'backend.fetch'(url, path, init) {
     const visitor = Admission.vouchedForByOwnLimiter(ADDRESS);
     return new Backend({ ...options, url }).fetch(path, visitor, init);
+  },
+  async portable(url, path, init) {
+    const visitor = portable.Admission.vouchedForByOwnLimiter(ADDRESS);
+    const keys = await portable.Keys.parse(KEY);
+    return new portable.Backend({ ...options, keys, url }).fetch(path, visitor, init);
   },
   handleFetch(url, path, init) {
     const policy = { budgets: { all: { limit: 1000, per: '1s', default: true } } };
@@ -46,14 +54,7 @@ async function mirror(t, send) {
 for (const [name, send] of Object.entries(senders)) {
   test(`${name} sends and signs the normal form`, async (t) => {
     const arrival = await mirror(t, send);
-    for (const [given, normal] of [
-      ['/u/auth0|123', '/u/auth0%7C123'],
-      ['/u/a^b[0]', '/u/a%5Eb%5B0%5D'],
-      ['/u/a%7Eb', '/u/a~b'],
-      ['/u/caf%c3%a9', '/u/caf%C3%A9'],
-      ['/u/100%', '/u/100%25'],
-      ['//%75//x/%2e%2E/a/', '/u/a/'],
-    ]) {
+    for (const [given, normal] of RESPELLINGS) {
       const { target, signed } = await arrival(`${given}?q=%7e`);
       assert.deepEqual([target, signed], [`${normal}?q=%7e`, normal]);
     }
@@ -70,7 +71,15 @@ for (const [name, send] of Object.entries(senders)) {
     assert.deepEqual([body, headers['content-length']], ['a=b', '3']);
     assert.match(headers['content-type'], /urlencoded/);
 
-    const streamed = await arrival('/u/a|b', { body: new Blob(['x']).stream(), duplex: 'half' });
+    // Of a length that no runtime can know beforehand.
+    const stream = new ReadableStream({
+      async start(controller) {
+        controller.enqueue(Buffer.from('x'));
+        await sleep(20);
+        controller.close();
+      },
+    });
+    const streamed = await arrival('/u/a|b', { body: stream, duplex: 'half' });
     assert.deepEqual([streamed.body, streamed.headers['transfer-encoding']], ['x', 'chunked']);
     const signal = AbortSignal.abort();
     await assert.rejects(arrival('/u/a|b', { signal }), { name: 'AbortError' });
@@ -78,21 +87,6 @@ for (const [name, send] of Object.entries(senders)) {
 
   test(`${name} leaves the fields of the visitor's connection behind`, async (t) => {
     const arrival = await mirror(t, send);
-    const theirs = {
-      connection: `${HEADER} , \xe9,X-Hop`,
-      'x-hop': '1',
-      host: 'www.example.org',
-      'content-length': '2',
-      'transfer-encoding': 'chunked',
-      'keep-alive': 'timeout=5',
-      'proxy-connection': 'keep-alive',
-      'proxy-authorization': 'Basic YTpi',
-      te: 'trailers',
-      trailer: 'x-sum',
-      upgrade: 'h2c',
-      expect: '100-continue',
-      'accept-language': 'fr',
-    };
     for (const path of ['/u/a', '/u/a|b', '/other']) {
       const { headers, signed, body } = await arrival(path, {
         headers: theirs,

@@ -1,0 +1,9 @@
+// The signing side on WebCrypto and `fetch` alone, for runtimes that cannot load the addon.
+// Nothing here may import the addon or a `node:` module.
+
+export { ConfigError } from '../config-error.js';
+export { Admission } from './admission.js';
+export { Backend, type BackendOptions } from './backend.js';
+export { DeviceCookie } from './device.js';
+export { Keys } from './keys.js';
+export { HEADER, Signer, type SignerOptions } from './signer.js';
