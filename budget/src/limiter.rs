@@ -9,7 +9,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use harmony_proof::Clock;
 use harmony_support::{meter, upkeep};
-use http::{HeaderMap, HeaderValue, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use indexmap::IndexMap;
 
 use crate::address::Peer;
@@ -119,6 +119,12 @@ impl Limiter {
     /// The caller's address by the policy's `[address]` table; `None` if it is unknown.
     pub fn address(&self, peer: Peer, headers: &HeaderMap) -> Option<IpAddr> {
         self.0.in_force.load().rules.resolver.resolve(peer, headers)
+    }
+
+    /// The headers that can decide [`Limiter::address`], for an adapter that must copy them. A
+    /// reload can change them.
+    pub fn address_headers(&self) -> Vec<HeaderName> {
+        self.0.in_force.load().rules.resolver.headers.clone()
     }
 
     /// Whether `peer` is one of the policy's trusted proxies.

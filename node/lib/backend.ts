@@ -19,7 +19,8 @@ export interface BackendOptions extends SignerOptions {
 
 const TIMEOUT_MS = 10_000;
 
-type Send = (request: Request) => Promise<Response>;
+/** @internal */
+export type Send = (request: Request) => Promise<Response>;
 
 /**
  * A `Request` follows its signal only until it is collected, and `fetch` keeps a copy, not the
@@ -27,10 +28,13 @@ type Send = (request: Request) => Promise<Response>;
  */
 const abortChains = new WeakMap<object, unknown>();
 
-/** The one backend that proofs go to. */
+/** A backend that proofs go to. */
 export class Backend {
+  /** @internal */
+  readonly origin: string;
+  /** @internal Its URL, with a slash at the end. */
+  readonly base: string;
   readonly #destination: native.Destination;
-  readonly #origin: string;
   readonly #signer: Signer;
   readonly #timeoutMs: number;
 
@@ -54,7 +58,8 @@ export class Backend {
       }
       return new addon.Destination(String(url), attest, dangerAllowPublicHttp === true);
     });
-    this.#origin = new URL(options.url).origin;
+    this.origin = new URL(options.url).origin;
+    this.base = new URL(this.#destination.url('/')).href;
     this.#signer = new Signer({ keys: options.keys, clock: options.clock });
     this.#timeoutMs = options.timeoutMs ?? TIMEOUT_MS;
   }
@@ -64,28 +69,16 @@ export class Backend {
    * admission. The visitor's device cookie goes with it. A redirect is returned, never followed.
    */
   async fetch(path: string, admission?: Admission, init?: RequestInit): Promise<Response> {
-    // A request that is made anew for its path's normal form would lose Node's own option.
-    const { dispatcher } = (init ?? {}) as { dispatcher?: unknown };
-    const send: Send = (request) => fetch(request, { dispatcher } as RequestInit);
-    return this.forward(new Request(this.#destination.url(path), init), admission, send);
+    return this.forward(new Request(this.#destination.url(path), init), admission, sender(init));
   }
 
-  /** @internal */
-  isOriginOf({ url }: Request): boolean {
-    return new URL(url).origin === this.#origin;
-  }
-
-  /** @internal Sends a request to any URL. Whatever proof it came with is dropped. */
-  async forward(request: Request, admission: Admission | undefined, send: Send): Promise<Response> {
-    if (this.isOriginOf(request)) return this.#call(request, admission, send);
-    if (!request.headers.has(HEADER)) return send(request);
-    const outgoing = new Request(request);
-    outgoing.headers.delete(HEADER);
-    return keepAbortable(await send(outgoing), [request, outgoing]);
-  }
-
-  /** Every call to the backend takes this way. */
-  async #call(request: Request, admission: Admission | undefined, send: Send): Promise<Response> {
+  /** @internal Every call to the backend takes this way. */
+  async forward(
+    request: Request,
+    admission: Admission | undefined,
+    send: Send,
+    withDevice: boolean = true,
+  ): Promise<Response> {
     const [url, proof] = this.#signer.attest(this.#destination, request, admission);
     const deadline = new AbortController();
     const signal = AbortSignal.any([request.signal, deadline.signal]);
@@ -100,7 +93,8 @@ export class Backend {
       headers.delete(name);
     }
     if (proof) headers.set(HEADER, proof);
-    const cookie = admission && Admission.nativeOf(admission).addDevice(headers.get('cookie'));
+    const cookie =
+      withDevice && admission && Admission.nativeOf(admission).addDevice(headers.get('cookie'));
     if (cookie) headers.set('cookie', cookie);
 
     const timer = setTimeout(() => {
@@ -113,6 +107,20 @@ export class Backend {
       clearTimeout(timer);
     }
   }
+}
+
+/** @internal Sends a request that is for no backend. Whatever proof it came with is dropped. */
+export async function sendElsewhere(request: Request, send: Send): Promise<Response> {
+  if (!request.headers.has(HEADER)) return keepAbortable(await send(request), [request]);
+  const outgoing = new Request(request);
+  outgoing.headers.delete(HEADER);
+  return keepAbortable(await send(outgoing), [request, outgoing]);
+}
+
+/** @internal A request that is made anew for its path's normal form would lose Node's own option. */
+export function sender(init: RequestInit | undefined): Send {
+  const { dispatcher } = (init ?? {}) as { dispatcher?: unknown };
+  return (request) => fetch(request, { dispatcher } as RequestInit);
 }
 
 /** Naming `chain` after the `await` is also what holds it until the response begins. */

@@ -27,6 +27,12 @@ export class DeviceCookie {
     else if (!target.getSetCookie().includes(this.#line)) target.append('set-cookie', this.#line);
   }
 
+  /** @internal For a framework that writes the line itself. */
+  parts(): { name: string; value: string; maxAge: number } | undefined {
+    const [, name, value, maxAge] = this.#line?.match(/^(.+?)=(.*?); Max-Age=(\d+)/) ?? [];
+    return name && value ? { name, value, maxAge: Number(maxAge) } : undefined;
+  }
+
   /** @internal */
   static fromLine(line: string | null): DeviceCookie {
     return new DeviceCookie(line);

@@ -51,16 +51,9 @@ export function headOf(request: AnyRequest): Head {
     method,
     target: 'url' in inner ? inner.url : inner.path,
     peer: ('peer' in request ? request.peer : undefined) ?? 'platform',
-    rawHeaders: rawHeadersOf(headers),
+    rawHeaders: [...headers].flat(),
     cookie: headers.get('cookie'),
   };
-}
-
-/** @internal Names and values in turn. */
-export function rawHeadersOf(headers: Headers): string[] {
-  const raw: string[] = [];
-  for (const [name, value] of headers) raw.push(name, value);
-  return raw;
 }
 
 /** @internal `name` is in lower case. */

@@ -46,6 +46,7 @@ export class Limiter {
   readonly native: native.Limiter;
   /** Held for good, so that what a reload may remove does not depend on the garbage collector. */
   readonly #budgets = new Map<string, Budget>();
+  #addressHeaders: string[] | undefined;
 
   /** Takes the path of a TOML file, or an object. Throws a `ConfigError`. */
   constructor(policy: string | URL | Policy, options: LimiterOptions = {}) {
@@ -96,6 +97,17 @@ export class Limiter {
     return Admission.fromNative(Refusal.unless(outcome));
   }
 
+  /** @internal The address where no peer shows. Only the headers that matter cross to the addon. */
+  addressIn(headers: Pick<Headers, 'get'>): string | null {
+    this.#addressHeaders ??= this.native.addressHeaders();
+    const raw: string[] = [];
+    for (const name of this.#addressHeaders) {
+      const value = headers.get(name);
+      if (value !== null) raw.push(name, value);
+    }
+    return this.native.address('platform', raw);
+  }
+
   /** For handlers to charge. Look it up at start, so that a misspelt name stops the program. */
   budget(name: string): Budget {
     let budget = this.#budgets.get(name);
@@ -124,6 +136,7 @@ export class Limiter {
    */
   reload(policy: string | URL | Policy): void {
     configure('cannot reload the policy', () => this.native.reload(...sourceOf(policy)));
+    this.#addressHeaders = undefined;
   }
 
   /** The series of this limiter, and of the process's signers, in Prometheus's text format. */

@@ -136,6 +136,12 @@ impl Limiter {
         self.0.address(peer, &headers::from_raw(&raw_headers)).map(|address| address.to_string())
     }
 
+    /// The headers that can decide the address.
+    #[napi(catch_unwind, strict)]
+    pub fn address_headers(&self) -> Vec<String> {
+        self.0.address_headers().iter().map(ToString::to_string).collect()
+    }
+
     /// The budgets of a request that goes by all these targets.
     #[napi(catch_unwind, strict)]
     pub fn budgets_of(&self, method: String, targets: Vec<String>) -> Vec<String> {

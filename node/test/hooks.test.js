@@ -1,7 +1,11 @@
 // The hooks' options and corners, on events made here. e2e/ runs them inside SvelteKit.
 
 import assert from 'node:assert/strict';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { test } from 'node:test';
+import { parse } from 'devalue';
 import { HEADER, Keys, Limiter } from 'harmony-visitor';
 import { harmony } from 'harmony-visitor/sveltekit';
 import { eventFor } from './support/events.js';
@@ -214,4 +218,63 @@ test('a key under a public name stops the start', (t) => {
   process.env.PUBLIC_HARMONY_BFF_VISITOR_KEY = KEY;
   t.after(() => delete process.env.PUBLIC_HARMONY_BFF_VISITOR_KEY);
   assert.throws(() => hooksFor(), /would be sent to browsers/);
+});
+
+test('the hooks limit without a backend, and sign for each of several', async () => {
+  const second = { url: 'http://other', attest: ['POST /auth/login'], keys };
+  for (const [backend, signed] of [
+    [undefined, false],
+    [[second], false],
+    [[second, { ...second, url: 'http://api' }], true],
+  ]) {
+    const hooks = hooksFor({}, { backend });
+    const { event } = await visit(hooks, '/login');
+    assert.equal(await signs(hooks, event), signed);
+    assert.equal((await hooks.handle({ event: eventFor('/login'), resolve: ok })).status, 429);
+  }
+});
+
+test("the application's own sentence reaches every kind of caller, as text", async () => {
+  const text = '<b>"Halt" & {wait}';
+  const messages = { de: { rate_limited: text, unavailable: 'Später.' } };
+  const policy = { budgets: { login: { limit: 1, per: '9m', routes: ['POST /login'] } } };
+  const { handle } = hooksFor({}, { policy, messages });
+  const send = (headers) =>
+    handle({ event: eventFor('/login', { headers, params: { lang: 'de' } }), resolve: ok });
+  await send();
+  const said = text.replace('{wait}', '9 min');
+  assert.equal((await (await send()).json()).message, said);
+  const failure = await (await send({ 'x-sveltekit-action': 'true' })).json();
+  assert.equal(parse(failure.data).message, said);
+  const page = await (await send({ accept: 'text/html' })).text();
+  assert.match(page, /<html lang="de">.*<title>&#60;b&#62;"Halt" &#38; 9 min</s);
+});
+
+test('of two budgets with as much left, the fields are the same as from the core', async () => {
+  const rule = (per) => ({ limit: 5, per, routes: ['POST /login'] });
+  for (const budgets of [
+    { hour: rule('1h'), minute: rule('1m') },
+    { minute: rule('1m'), hour: rule('1h') },
+  ]) {
+    const { handle, limiter } = hooksFor({}, { policy: new Limiter({ budgets }) });
+    const { headers } = await handle({ event: eventFor('/login'), resolve: ok });
+    const core = await limiter.admit({ method: 'POST', path: '/login', address: '192.0.2.1' });
+    assert.deepEqual(Object.fromEntries(headers), core.headers);
+    assert.equal(headers.get('ratelimit-reset'), '3600');
+  }
+});
+
+test('an edited policy file is reloaded into the limiter that it had', async (t) => {
+  const folder = await mkdtemp(join(tmpdir(), 'harmony-'));
+  t.after(() => rm(folder, { recursive: true }));
+  const policy = join(folder, 'policy.toml');
+  async function edit(limit) {
+    await writeFile(policy, `budgets.login = { limit = ${limit}, per = "1h" }`);
+    return harmony({ policy }).limiter;
+  }
+  const left = async (limiter) =>
+    (await limiter.admitTo('login', { address: '203.0.113.7' })).standing.remaining;
+  assert.deepEqual([await left(await edit(2)), await left(await edit(5))], [1, 3]);
+  await assert.rejects(edit(0), { name: 'ConfigError' });
+  assert.equal(await left(await edit(5)), 2);
 });

@@ -98,3 +98,36 @@ test('a process exits by itself, even after a worker was ended in mid-call', asy
   assert.equal(stdout, '8');
   assert.match(stderr, /no key is configured/);
 });
+
+test('limiters that are dropped, or edited away, release their threads and connections', async (t) => {
+  const { policy } = await startRedis(t);
+  const { stdout } = await runScript(
+    `import { readdirSync } from 'node:fs';
+    import { Limiter } from 'harmony-visitor';
+    import { harmony } from 'harmony-visitor/sveltekit';
+    const policy = ${JSON.stringify(policy)};
+    const held = () => ['task', 'fd'].map((kind) => readdirSync('/proc/self/' + kind).length);
+    async function hold(make, count) {
+      const all = [];
+      while (all.length < count) {
+        policy.budgets.login.limit += 100;
+        all.push(make());
+        await all.at(-1).admit(${JSON.stringify(attempt)});
+      }
+      return held();
+    }
+    const edit = () => harmony({ policy }).limiter;
+    const baseline = await hold(edit, 3);
+    const isReleased = () => held().every((count, index) => count <= baseline[index]);
+    for (const make of [edit, () => new Limiter(policy)]) {
+      const peak = await hold(make, 10);
+      while (!isReleased()) {
+        await new Promise((resolve) => setTimeout(resolve, 20));
+        gc();
+      }
+      console.log(peak.every((count, index) => count > baseline[index] + 5));
+    }`,
+    { NODE_OPTIONS: '--expose-gc' },
+  );
+  assert.equal(stdout, 'true\ntrue\n');
+});

@@ -55,6 +55,8 @@ impl From<SocketAddr> for Peer {
 
 #[derive(Debug)]
 pub(crate) struct Resolver {
+    /// All that can decide an address.
+    pub(crate) headers: Vec<HeaderName>,
     source: Source,
     trusted: Ranges,
     trusts_unix: bool,
@@ -82,7 +84,9 @@ impl Resolver {
         if let Some(problem) = source.fault_in_trust(rule, &trusted) {
             return Err(PolicyError::at("trusted_proxies", problem));
         }
+        let named = rule.header.iter().flat_map(|name| name.trim().parse());
         Ok(Self {
+            headers: named.chain(rule.lenient.then(|| X_REAL_IP.clone())).collect(),
             source,
             trusted,
             trusts_unix: lists("unix"),

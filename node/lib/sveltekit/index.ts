@@ -1,38 +1,36 @@
 // Only types come from SvelteKit: the application's copy is bundled, and ours would be another.
 import type { RequestEvent } from '@sveltejs/kit';
 import type { Account } from '../account.js';
-import { Backend, type BackendOptions } from '../backend.js';
 import type { Subject } from '../budget.js';
 import { ConfigError, configure } from '../config-error.js';
-import { DeviceCookie } from '../device.js';
-import { type Caller, Limiter, type LimiterOptions } from '../limiter.js';
+import {
+  type Awaitable,
+  type Refused,
+  refusePublicKey,
+  type Setup,
+  SHARED_OPTIONS,
+  type SharedOptions,
+  setUp,
+} from '../hooks/setup.js';
+import { Visit } from '../hooks/visit.js';
+import type { Caller, Limiter } from '../limiter.js';
 import { checkOptions } from '../options.js';
-import type { Policy } from '../policy.js';
-import { Refusal, type RefusalData } from '../refusal.js';
+import { Refusal } from '../refusal.js';
 import { HEADER } from '../signer.js';
 import { addressHeader, addressOf } from './address.js';
 import { pathsOf } from './paths.js';
-import { lastingLimiter } from './reload.js';
-import { complete, refuse } from './respond.js';
-import { Visit } from './visit.js';
+import { refuse } from './respond.js';
 
-type Awaitable<T> = T | Promise<T>;
+export type { Refused };
 
 /** SvelteKit's build runs the hooks' module too, in a worker that has this variable. */
 const IS_BUILD = Boolean(process.env.SVELTEKIT_FORK);
 
-export interface HarmonyOptions {
-  /** The path of a TOML file, an object, or a limiter that you made. */
-  policy: string | URL | Policy | Limiter;
-  backend: BackendOptions;
+export interface HarmonyOptions extends SharedOptions {
   /** The account or API key that your authentication has verified, in an earlier `handle`. */
   account?: (event: RequestEvent) => Awaitable<Account>;
   /** The page's language. The default is `params.lang`, or else the path's first segment. */
   language?: (event: RequestEvent) => string | null | undefined;
-  /** When neither the page nor `Accept-Language` names French or English. The default is `'en'`. */
-  defaultLanguage?: 'en' | 'fr';
-  /** Which `RateLimit` fields answers carry. The default is `'separate'`. */
-  rateLimitFields?: LimiterOptions['rateLimitFields'];
   /** Replaces the response to a refusal. It is given the built-in one. */
   onRefusal?: (input: {
     event: RequestEvent;
@@ -40,9 +38,6 @@ export interface HarmonyOptions {
     response: Response;
   }) => Awaitable<Response>;
 }
-
-/** A refusal as plain data, for SvelteKit's `fail` and `error`. */
-export type Refused = RefusalData & { status: 429 | 503 };
 
 export interface Harmony {
   /** Admits a request before its body is read, or refuses it. */
@@ -73,17 +68,9 @@ export interface Harmony {
 /** Makes the hooks for `src/hooks.server.js`. Throws a `ConfigError`. */
 export function harmony(options: HarmonyOptions): Harmony {
   configure('cannot set up the hooks', () => check(options));
-  refusePublicKey();
-  let loaded: { limiter: Limiter; backend: Backend } | undefined;
-  const load = (): { limiter: Limiter; backend: Backend } => {
-    const { policy, defaultLanguage: language, rateLimitFields } = options;
-    loaded ??= {
-      limiter:
-        policy instanceof Limiter ? policy : lastingLimiter(policy, { language, rateLimitFields }),
-      backend: new Backend(options.backend ?? {}),
-    };
-    return loaded;
-  };
+  refusePublicKey('PUBLIC_', 'VITE_');
+  let loaded: Setup | undefined;
+  const load = (): Setup => (loaded ??= setUp(options));
   // Mistakes stop the server at start. A build may lack the settings of production.
   if (!IS_BUILD) load();
 
@@ -136,16 +123,12 @@ export function harmony(options: HarmonyOptions): Harmony {
         const response = refuse(event, refusal, languagesOf(event));
         return options.onRefusal?.({ event, refusal, response }) ?? response;
       }
-      return complete(await resolve(event), visit);
+      return visit.complete(await resolve(event));
     },
 
     async handleFetch({ event, request, fetch }) {
       if (!loaded && isPrerendering(event)) return fetch(request);
-      const [{ backend }, visit] = [load(), find(event)?.visit];
-      const response = await backend.forward(request, visit?.admission, fetch);
-      const device = DeviceCookie.inResponse(response);
-      if (visit && !device.isEmpty && backend.isOriginOf(request)) visit.root.device = device;
-      return response;
+      return load().backends.forward(request, find(event)?.visit, fetch);
     },
 
     async limit(given, budget, subject) {
@@ -190,29 +173,9 @@ function isPrerendering(event: RequestEvent): boolean {
 
 function check(options: HarmonyOptions): void {
   checkOptions(options, {
-    policy: ['string', 'object'],
-    backend: 'object',
+    ...SHARED_OPTIONS,
     account: 'function',
     language: 'function',
-    defaultLanguage: 'string',
-    rateLimitFields: 'string',
     onRefusal: 'function',
   });
-  if (options.policy instanceof Limiter && options.defaultLanguage !== undefined) {
-    throw new TypeError('a Limiter has a language of its own: move `defaultLanguage` there');
-  }
-  if (options.policy instanceof Limiter && options.rateLimitFields !== undefined) {
-    throw new TypeError('a Limiter has fields of its own: move `rateLimitFields` there');
-  }
-}
-
-/** SvelteKit and Vite hand variables with these prefixes to every browser. */
-function refusePublicKey(): void {
-  for (const name of ['PUBLIC_HARMONY_BFF_VISITOR_KEY', 'VITE_HARMONY_BFF_VISITOR_KEY']) {
-    if (process.env[name]) {
-      throw new ConfigError(
-        `${name} would be sent to browsers: drop the prefix, and change the key`,
-      );
-    }
-  }
 }

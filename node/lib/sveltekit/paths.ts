@@ -14,8 +14,14 @@ export function pathsOf(event: RequestEvent): string[] {
 
   const { id } = event.route;
   const pages = [event.url.pathname, ...(id === null ? [] : routePaths(id, event.params))];
-  const action = method === 'POST' && sent.includes('?') ? actionOf(new URL(sent)) : undefined;
+  if (method !== 'POST' || !sent.includes('?')) return [...new Set(pages)];
+
+  const query = new URL(sent).searchParams;
+  const action = actionOf(query);
   const actions = action ? pages.map((page) => `${page.replace(/\/$/, '')}/${action}`) : [];
+  // Without JavaScript, a remote form is posted to whatever page shows it.
+  const remote = query.get('/remote')?.split('/').slice(0, 2).map(encodeURIComponent).join('/');
+  if (remote) actions.push(`/_app/remote/${remote}`);
   return [...new Set([...pages, ...actions])];
 }
 
@@ -55,7 +61,7 @@ function spell(escapes: string): string {
 }
 
 /** As SvelteKit finds it: the first query key that starts with a slash, once decoded. */
-function actionOf(url: URL): string | undefined {
-  const key = [...url.searchParams.keys()].find((name) => name.startsWith('/'));
+function actionOf(query: URLSearchParams): string | undefined {
+  const key = [...query.keys()].find((name) => name.startsWith('/'));
   return key && encodeURIComponent(key.slice(1));
 }

@@ -9,3 +9,8 @@ declare namespace App {
 declare module '*/session.js' {
   export const authenticate: import('@sveltejs/kit/hooks').Handle;
 }
+
+declare module 'next/headers' {
+  export function headers(): Promise<Omit<Headers, 'append' | 'set' | 'delete'>>;
+  export function cookies(): Promise<{ set(cookie: { name: string; value: string }): unknown }>;
+}

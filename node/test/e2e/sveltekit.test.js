@@ -1,25 +1,20 @@
 import assert from 'node:assert/strict';
-import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { appendFile, readFile, writeFile } from 'node:fs/promises';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { parse } from 'devalue';
-import { HEADER, Keys } from 'harmony-visitor';
-import { signExactly } from 'harmony-visitor/testing';
-import { call, KEY, proxy } from '../support/servers.js';
+import { HEADER } from 'harmony-visitor';
+import { call, proxy } from '../support/servers.js';
 import { build, install, startBackend, startBuilt, startDev } from './application.js';
-import { launch, screenshot } from './browser.js';
+import { launch } from './browser.js';
+import { assertCharged, attested, email, post, recipe, times } from './recipe.js';
 
 const MAJORS = {
   3: {},
   2: { '@sveltejs/kit': '2.70.4', '@sveltejs/adapter-node': '5.5.8' },
 };
-const FRENCH = 'Trop de tentatives. Réessayez dans 15 minutes.';
-
-// The backend also counts per email, which is not what these tests are about.
-const email = () => `${randomUUID()}@example.org`;
 
 /** Posts a form as `use:enhance` does. */
 async function submit(url, path, who = email()) {
@@ -34,23 +29,6 @@ async function submit(url, path, who = email()) {
   return { ...response, result, data: result.data && parse(result.data) };
 }
 
-function post(url, path, headers) {
-  const body = JSON.stringify({ email: email() });
-  return call(url, path, { headers: { 'content-type': 'application/json', ...headers }, body });
-}
-
-async function times(count, attempt) {
-  const results = [];
-  for (let index = 0; index < count; index++) results.push(await attempt(index));
-  return results;
-}
-
-async function assertCharged(backend, visitor, count) {
-  await backend.until(new RegExp(`(failed login by ${visitor}[^]*?){${count}}`));
-  assert.equal(backend.output.split(`failed login by ${visitor}`).length - 1, count);
-}
-const attested = (address) => `Attested { address: ${address} }`;
-
 for (const major of [3, 2]) {
   test(`SvelteKit ${major}`, { timeout: 280_000 }, async (t) => {
     const cwd = await install(t, MAJORS[major]);
@@ -64,38 +42,21 @@ for (const major of [3, 2]) {
     const visitor = (address) => proxy(t, bff.url, address);
     const browser = await launch(t);
 
-    await t.test('A is exhausted, B is served, and the backend sees both attested', async () => {
-      const [a, b] = [await visitor('203.0.113.7'), await visitor('2001:db8::b')];
-      for (const { result } of await times(8, () => submit(a, '/login'))) {
-        assert.equal(result.status, 401);
-      }
-      const ninth = await submit(a, '/login');
-      assert.deepEqual([ninth.status, ninth.result.type], [429, 'failure']);
-      assert.equal(ninth.data.message, 'Too many attempts. Try again in 15 minutes.');
-
-      const served = await submit(b, '/login');
-      assert.equal(served.result.status, 401);
-      assert.equal(served.headers['ratelimit-remaining'], '7');
-      await assertCharged(backend, attested('2001:db8::b'), 1);
-      await assertCharged(backend, attested('203.0.113.7'), 8);
-    });
-
-    await t.test('a forged direct call is limited, and locks no visitor out', async () => {
-      const forge = (index) =>
-        signExactly(Keys.parse(KEY), {
-          address: '198.51.100.0',
-          method: 'POST',
-          route: '/auth/login',
-          issuedMs: Date.now(),
-          nonce: String(index).repeat(24),
-        }).replace('198.51.100.0', `198.51.100.${index + 1}`);
-      const calls = await times(9, (n) => post(backend.url, '/auth/login', { [HEADER]: forge(n) }));
-      assert.deepEqual(
-        calls.map(({ status }) => status),
-        [...Array(8).fill(401), 429],
-      );
-      await assertCharged(backend, 'Direct { address: 127.0.0.1, reason: BadSignature', 8);
-      assert.equal((await submit(await visitor('203.0.113.8'), '/login')).result.status, 401);
+    // What this SvelteKit's own `fail` is sent with.
+    const enhanced = (status) => (major === 2 ? 200 : status);
+    await recipe(t, {
+      name: `sveltekit-${major}`,
+      backend,
+      bff,
+      browser,
+      // SvelteKit adds this element once the page has come alive.
+      alive: '#svelte-announcer',
+      refusedWith: (javaScriptEnabled) => (javaScriptEnabled ? enhanced(429) : 429),
+      async attempt(url, who) {
+        const { status, headers, result, data } = await submit(url, '/login', who);
+        assert.deepEqual([status, result.type], [enhanced(result.status), 'failure']);
+        return { status: result.status, headers, message: data.message };
+      },
     });
 
     await t.test('no other spelling reaches the action', async () => {
@@ -124,7 +85,7 @@ for (const major of [3, 2]) {
       const url = await visitor('203.0.113.10');
       const spellings = ['/mfa?/verify', '/fr/mfa?x=1&%2Fverif%79&/resend'];
       for (const path of spellings) assert.equal((await submit(url, path)).data.ran, 'verify');
-      for (const path of spellings) assert.equal((await submit(url, path)).status, 429);
+      for (const path of spellings) assert.equal((await submit(url, path)).result.status, 429);
       assert.equal((await submit(url, '/mfa?/resend')).data.ran, 'resend');
     });
 
@@ -181,62 +142,6 @@ for (const major of [3, 2]) {
       assert.deepEqual([names.includes('x-kept'), names.includes(HEADER)], [true, false]);
     });
 
-    for (const javaScriptEnabled of [true, false]) {
-      const mode = javaScriptEnabled ? 'with' : 'without';
-      await t.test(`Chromium ${mode} JavaScript is told in French at the ninth try`, async () => {
-        const url = await visitor(javaScriptEnabled ? '203.0.113.14' : '203.0.113.15');
-        const viewport = { width: 720, height: 480 };
-        const page = await browser.newPage({ javaScriptEnabled, viewport, locale: 'en-GB' });
-        await page.goto(`${url}/fr/login`);
-        // SvelteKit adds this element once the page has come alive.
-        if (javaScriptEnabled)
-          await page.locator('#svelte-announcer').waitFor({ state: 'attached' });
-
-        const responses = await times(9, async (index) => {
-          await page.fill('[name=email]', `${mode}-${index}@example.org`);
-          await page.fill('[name=password]', 'wrong');
-          const answered = page.waitForResponse((answer) => answer.request().method() === 'POST');
-          await page.click('button');
-          await (await answered).finished();
-          await page.getByText(index < 8 ? 'mot de passe incorrect' : 'Trop de').waitFor();
-          return answered;
-        });
-        assert.equal(responses[8].status(), 429);
-        assert.equal(responses[8].request().isNavigationRequest(), !javaScriptEnabled);
-        assert.equal(await page.getByRole('alert').textContent(), FRENCH);
-        await screenshot(page, `sveltekit-${major}-${mode}-javascript`);
-      });
-    }
-
-    await t.test('a stranger cannot lock out a browser that has logged in', async () => {
-      async function browserAt(address) {
-        // Not the backend's host name, to which SvelteKit itself would pass every cookie.
-        const url = (await visitor(address)).replace('127.0.0.1', 'localhost');
-        const page = await browser.newPage({ locale: 'en-GB' });
-        return async (password) => {
-          await page.goto(`${url}/login`);
-          await page.locator('#svelte-announcer').waitFor({ state: 'attached' });
-          await page.fill('[name=email]', 'ada@example.org');
-          await page.fill('[name=password]', password);
-          await page.click('button');
-          return page.getByRole('alert').textContent();
-        };
-      }
-      const [ada, newcomer] = [await browserAt('203.0.113.18'), await browserAt('203.0.113.19')];
-      assert.equal(await ada('correct horse'), 'Welcome.');
-
-      const stranger = await visitor('198.51.100.20');
-      const guesses = await times(8, () => submit(stranger, '/login', 'ada@example.org'));
-      assert.equal(guesses.at(-1).result.status, 429);
-      assert.match(await newcomer('correct horse'), /^Too many attempts/);
-      assert.equal(await ada('correct horse'), 'Welcome.');
-      assert.doesNotMatch(bff.output + backend.output, /v1\.[0-9a-f]+\./);
-
-      // Her two logins have cost her address nothing at the BFF.
-      const next = await submit(await visitor('203.0.113.18'), '/login');
-      assert.equal(next.headers['ratelimit-remaining'], '7');
-    });
-
     await t.test('a remote function is limited by name, whatever route is claimed', async () => {
       const url = await visitor('203.0.113.16');
       const page = await browser.newPage({ locale: 'fr-CA' });
@@ -260,6 +165,32 @@ for (const major of [3, 2]) {
       assert.equal((await submit(url, '/login')).headers['ratelimit-remaining'], '7');
     });
 
+    await t.test(
+      'a budget on remote functions covers their forms, and its caller is told',
+      async () => {
+        const url = await visitor('203.0.113.20');
+        const page = await browser.newPage({ locale: 'en-GB' });
+        await page.goto(`${url}/tools`);
+        await page.locator('#svelte-announcer').waitFor({ state: 'attached' });
+        const action = await page.locator('form').getAttribute('action');
+        const headers = {
+          origin: url,
+          accept: 'text/html',
+          'content-type': 'application/x-www-form-urlencoded',
+        };
+        const statuses = await times(5, async (index) => {
+          const path = `${index % 2 ? '/login' : '/tools'}${action}`;
+          return (await call(url, path, { headers, body: '' })).status;
+        });
+        assert.deepEqual(statuses, [200, 200, 200, 200, 429]);
+
+        const answered = page.waitForResponse(/_app\/remote/);
+        await page.click('button');
+        assert.equal((await answered).status(), enhanced(429));
+        assert.match(await page.locator('li').textContent(), /^429 Too many attempts/);
+      },
+    );
+
     await t.test('under vite dev and a base path, counters survive a hot reload', async (t) => {
       const backend = await startBackend(t);
       const dev = await startDev(t, cwd, backend, '/app');
@@ -272,7 +203,7 @@ for (const major of [3, 2]) {
       }
       assert.equal((await submit(dev.url, '/app/login')).result.status, 401);
       const ninth = await submit(dev.url, '/app/login');
-      assert.deepEqual([ninth.status, ninth.data.code], [429, 'rate_limited']);
+      assert.deepEqual([ninth.result.status, ninth.data.code], [429, 'rate_limited']);
       await assertCharged(backend, attested('127.0.0.1'), 8);
     });
 

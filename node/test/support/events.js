@@ -3,5 +3,15 @@ export function eventFor(path, { id = path, headers, ...more } = {}) {
   const url = new URL(`http://bff${path}`);
   const request = new Request(url, { method: 'POST', headers });
   const getClientAddress = () => '203.0.113.7';
-  return { url, request, route: { id }, params: {}, locals: {}, getClientAddress, ...more };
+  const cookies = { parse() {} };
+  return {
+    url,
+    request,
+    cookies,
+    route: { id },
+    params: {},
+    locals: {},
+    getClientAddress,
+    ...more,
+  };
 }

@@ -53,7 +53,7 @@ export async function freePort() {
 }
 
 /** Starts a program. `until(pattern)` waits for its output to match. */
-export function start(t, command, args, { env, cwd } = {}) {
+export function start(t, command, args, { env, cwd, signal = 'SIGKILL' } = {}) {
   const child = spawn(command, args, { cwd, env: { ...process.env, NO_COLOR: '1', ...env } });
   const closed = once(child, 'close');
   const program = {
@@ -68,7 +68,7 @@ export function start(t, command, args, { env, cwd } = {}) {
       return program.output.match(pattern);
     },
     async stop() {
-      child.kill('SIGKILL');
+      child.kill(signal);
       await closed;
     },
   };

@@ -1,5 +1,5 @@
 <script>
-  import { probe } from './tools.remote.js';
+  import { note, probe } from './tools.remote.js';
 
   const results = $state([]);
   async function run() {
@@ -9,3 +9,4 @@
 
 <button type="button" onclick={run}>Run</button>
 <ol>{#each results as result}<li>{result}</li>{/each}</ol>
+<form {...note}></form>

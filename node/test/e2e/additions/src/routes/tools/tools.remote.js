@@ -1,5 +1,5 @@
 import { error } from '@sveltejs/kit';
-import { command, getRequestEvent } from '$app/server';
+import { command, form, getRequestEvent } from '$app/server';
 import { BACKEND_URL } from '../../backend.server.js';
 import { limit } from '../../hooks.server.js';
 
@@ -12,3 +12,5 @@ export const probe = command(async () => {
   const body = JSON.stringify({ email: 'remote@example.org' });
   return (await event.fetch(`${BACKEND_URL}/auth/login`, { method: 'POST', headers, body })).status;
 });
+
+export const note = form(() => 'noted');

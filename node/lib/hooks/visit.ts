@@ -70,8 +70,24 @@ export class Visit {
     await Promise.all(single.map((charge) => charge.succeeded()));
   }
 
+  /** Adds the counts and the device cookie to the response. A refusal keeps its own counts. */
+  complete(response: Response): Response {
+    const fields = response.status === 429 ? [] : this.#fieldsFor(response.headers);
+    const add = (target: Response): Response => {
+      for (const [name, value] of fields) target.headers.set(name, value);
+      this.device?.addTo(target.headers);
+      return target;
+    };
+    try {
+      return add(response);
+    } catch {
+      // What `fetch` or `Response.redirect` returns has headers that cannot be changed.
+      return add(new Response(response.body, response));
+    }
+  }
+
   /** The `RateLimit` fields for a response, which may have been relayed with some of its own. */
-  fieldsFor(headers: Headers): Line[] {
+  #fieldsFor(headers: Headers): Line[] {
     if (this.#wasRefused || this.#charges.size === 0) return [];
     let fields = [...headers].filter(([name]) => name.startsWith('ratelimit'));
     for (const charge of new Set(this.#charges.values())) fields = charge.addFields(fields.flat());

@@ -1,0 +1,47 @@
+import { Backend, type BackendOptions, type Send, sendElsewhere, sender } from '../backend.js';
+import { ConfigError } from '../config-error.js';
+import { DeviceCookie } from '../device.js';
+import type { Visit } from './visit.js';
+
+/** An application's backends, if it has any. Only the first has to do with the device cookie. */
+export class Backends {
+  readonly #first: Backend | undefined;
+  /** The longest URL first, since one may be a prefix of another. */
+  readonly #all: Backend[];
+
+  constructor(options: BackendOptions | readonly BackendOptions[] = []) {
+    const all = [options].flat().map((one) => new Backend(one));
+    if (new Set(all.map(({ base }) => base)).size < all.length) {
+      throw new ConfigError('two backends have the same `url`: join their `attest` lists');
+    }
+    this.#first = all[0];
+    this.#all = all.toSorted((a, b) => b.base.length - a.base.length);
+  }
+
+  /** Sends a request to any URL, by the rules of the backend that is there. */
+  async forward(request: Request, visit: Visit | undefined, send: Send): Promise<Response> {
+    const { url } = request;
+    const backend =
+      this.#all.find(({ base }) => url.startsWith(base)) ??
+      this.#all.find(({ origin }) => url.startsWith(`${origin}/`));
+    if (!backend) return sendElsewhere(request, send);
+    const isFirst = backend === this.#first;
+    const response = await backend.forward(request, visit?.admission, send, isFirst);
+    return visit && isFirst ? keepDevice(response, visit) : response;
+  }
+
+  /** Calls a path of the first backend, or any URL. */
+  async fetch(target: string | URL, visit: Visit, init?: RequestInit): Promise<Response> {
+    if (typeof target !== 'string' || !target.startsWith('/')) {
+      return this.forward(new Request(target, init), visit, sender(init));
+    }
+    if (!this.#first) throw new ConfigError('a call to a path needs the option `backend`');
+    return keepDevice(await this.#first.fetch(target, visit.admission, init), visit);
+  }
+}
+
+function keepDevice(response: Response, visit: Visit): Response {
+  const device = DeviceCookie.inResponse(response);
+  if (!device.isEmpty) visit.root.device = device;
+  return response;
+}

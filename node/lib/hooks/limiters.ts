@@ -1,0 +1,43 @@
+// A development server runs a module again after an edit, and Next.js runs it once for each
+// bundle that imports it. Neither must hand out fresh budgets.
+
+import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { configure } from '../config-error.js';
+import { Limiter, type LimiterOptions } from '../limiter.js';
+import { fileOf, type Policy, toJson } from '../policy.js';
+
+// Node loads this package itself, out of a bundler's reach, so these last as long as the process.
+const known = new Map<string, { limiter: WeakRef<Limiter>; content: string }>();
+/** Kept alive between a module's two runs. Older ones go when no hooks use them. */
+let recent: Limiter[] = [];
+
+/** The limiter that this policy had before. An edited file is reloaded into it. */
+export function lastingLimiter(policy: string | URL | Policy, options: LimiterOptions): Limiter {
+  const [name, content] = configure('cannot load the policy', () => identify(policy));
+  const key = `${JSON.stringify(options)} ${name}`;
+  const earlier = known.get(key);
+  let limiter = earlier?.limiter.deref();
+  if (!limiter || (earlier?.content !== content && !reloads(limiter, policy))) {
+    limiter = new Limiter(policy, options);
+  }
+  known.set(key, { limiter: new WeakRef(limiter), content });
+  recent = [...new Set([limiter, ...recent])].slice(0, 2);
+  return limiter;
+}
+
+function identify(policy: string | URL | Policy): [name: string, content: string] {
+  const file = fileOf(policy);
+  if (file === undefined) return [toJson(policy as Policy), ''];
+  return [resolve(file), readFileSync(file, 'utf8')];
+}
+
+/** Another `[store]` needs a new limiter, and making one also reports an invalid policy. */
+function reloads(limiter: Limiter, policy: string | URL | Policy): boolean {
+  try {
+    limiter.reload(policy);
+    return true;
+  } catch {
+    return false;
+  }
+}
