@@ -18,6 +18,7 @@ export interface BackendOptions extends SignerOptions {
 }
 
 const TIMEOUT_MS = 10_000;
+const UNFORWARDED = new Set(addon.unforwardedHeaders(''));
 
 /** @internal */
 export type Send = (request: Request) => Promise<Response>;
@@ -69,44 +70,77 @@ export class Backend {
    * admission. The visitor's device cookie goes with it. A redirect is returned, never followed.
    */
   async fetch(path: string, admission?: Admission, init?: RequestInit): Promise<Response> {
-    return this.forward(new Request(this.#destination.url(path), init), admission, sender(init));
+    const given = this.#destination.url(path);
+    // Its members are not its own, so it cannot be spread.
+    if (init instanceof Request) return this.forward(new Request(given, init), admission, fetch);
+
+    const method = normalMethod(init?.method);
+    const [url, proof] = this.#signer.attest(this.#destination, method, given, admission);
+    const headers = new Headers(init?.headers);
+    prepare(headers, proof, admission);
+    const deadline = new AbortController();
+    const signal = init?.signal ? AbortSignal.any([init.signal, deadline.signal]) : deadline.signal;
+    const pending = fetch(url, { ...init, headers, redirect: unfollowed(init?.redirect), signal });
+    return this.#inTime(pending, deadline, [signal]);
   }
 
-  /** @internal Every call to the backend takes this way. */
+  /** @internal As `fetch`, for a request that is made already and a framework's own `fetch`. */
   async forward(
     request: Request,
     admission: Admission | undefined,
     send: Send,
     withDevice: boolean = true,
   ): Promise<Response> {
-    const [url, proof] = this.#signer.attest(this.#destination, request, admission);
+    const { method, url: given, signal } = request;
+    const [url, proof] = this.#signer.attest(this.#destination, method, given, admission);
     const deadline = new AbortController();
-    const signal = AbortSignal.any([request.signal, deadline.signal]);
+    // The signal is this request's own, so the listener does not outlive it.
+    if (signal.aborted) deadline.abort(signal.reason);
+    else signal.addEventListener('abort', () => deadline.abort(signal.reason));
     // A copy, so that the caller's request never holds a proof that a retry could send again.
-    const outgoing = new Request(url === request.url ? request : await relocate(request, url), {
-      // fetch would carry the proof on to wherever a redirect points.
-      redirect: request.redirect === 'error' ? 'error' : 'manual',
-      signal,
+    const outgoing = new Request(url === given ? request : await relocate(request, url), {
+      redirect: unfollowed(request.redirect),
+      signal: deadline.signal,
     });
-    const { headers } = outgoing;
-    for (const name of addon.unforwardedHeaders(headers.get('connection') ?? '')) {
-      headers.delete(name);
-    }
-    if (proof) headers.set(HEADER, proof);
-    const cookie =
-      withDevice && admission && Admission.nativeOf(admission).addDevice(headers.get('cookie'));
-    if (cookie) headers.set('cookie', cookie);
+    prepare(outgoing.headers, proof, withDevice ? admission : undefined);
+    return this.#inTime(send(outgoing), deadline, [request, outgoing]);
+  }
 
+  async #inTime(
+    pending: Promise<Response>,
+    deadline: AbortController,
+    chain: object[],
+  ): Promise<Response> {
     const timer = setTimeout(() => {
       const problem = `the backend did not answer within ${this.#timeoutMs} ms`;
       deadline.abort(new DOMException(problem, 'TimeoutError'));
     }, this.#timeoutMs);
     try {
-      return keepAbortable(await send(outgoing), [request, signal, outgoing]);
+      return keepAbortable(await pending, chain);
     } finally {
       clearTimeout(timer);
     }
   }
+}
+
+/** Leaves behind what must stop at the BFF, and adds the proof and the visitor's device cookie. */
+function prepare(headers: Headers, proof: string | null | undefined, visitor: Admission | undefined): void {
+  const connection = headers.get('connection');
+  const names = connection ? new Set(addon.unforwardedHeaders(connection)) : UNFORWARDED;
+  for (const name of [...headers.keys()]) if (names.has(name)) headers.delete(name);
+  if (proof) headers.set(HEADER, proof);
+  const cookie = visitor && Admission.nativeOf(visitor).addDevice(headers.get('cookie'));
+  if (cookie) headers.set('cookie', cookie);
+}
+
+/** fetch would carry the proof on to wherever a redirect points. */
+function unfollowed(redirect: RequestInit['redirect']): 'error' | 'manual' {
+  return redirect === 'error' ? 'error' : 'manual';
+}
+
+/** The method as fetch will send it. */
+function normalMethod(method: string = 'GET'): string {
+  return /^(delete|get|head|options|post|put)$/i.test(method) ? method.toUpperCase() : method;
 }
 
 /** @internal Sends a request that is for no backend. Whatever proof it came with is dropped. */
@@ -115,12 +149,6 @@ export async function sendElsewhere(request: Request, send: Send): Promise<Respo
   const outgoing = new Request(request);
   outgoing.headers.delete(HEADER);
   return keepAbortable(await send(outgoing), [request, outgoing]);
-}
-
-/** @internal A request that is made anew for its path's normal form would lose Node's own option. */
-export function sender(init: RequestInit | undefined): Send {
-  const { dispatcher } = (init ?? {}) as { dispatcher?: unknown };
-  return (request) => fetch(request, { dispatcher } as RequestInit);
 }
 
 /** Naming `chain` after the `await` is also what holds it until the response begins. */

@@ -43,10 +43,11 @@ export class Signer {
     return this.#native.proof(Admission.nativeOf(admission), method, path) ?? undefined;
   }
 
-  /** @internal The URL to send `request` to, and its proof if `destination` attests it. */
+  /** @internal The URL to send a call to, and its proof if `destination` attests it. */
   attest(
     destination: native.Destination,
-    { method, url }: Request,
+    method: string,
+    url: string,
     admission: Admission | undefined,
   ): [url: string, proof: string | null | undefined] {
     const admitted = admission ? Admission.nativeOf(admission) : undefined;

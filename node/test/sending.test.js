@@ -120,3 +120,12 @@ test('an attested route that goes without a proof is counted, and warns once', a
   assert.match(stdout, /^harmony_signer_calls_total\{outcome="no_admission"\} 2$/m);
   assert.match(stdout, /^harmony_signer_calls_total\{outcome="no_address"\} 2$/m);
 });
+
+test('backend.fetch signs the method as it is sent, and takes a Request for its options', async (t) => {
+  const arrival = await mirror(t, senders['backend.fetch']);
+  assert.match((await arrival('/u/a', { method: 'post' })).headers[HEADER], / POST \/u\/a /);
+
+  const url = await serve(t, async (request, response) => response.end(await text(request)));
+  const init = new Request('http://bff/', { method: 'POST', body: 'relayed' });
+  assert.equal(await (await senders['backend.fetch'](url, '/u/a', init)).text(), 'relayed');
+});

@@ -1,4 +1,4 @@
-import { Backend, type BackendOptions, type Send, sendElsewhere, sender } from '../backend.js';
+import { Backend, type BackendOptions, type Send, sendElsewhere } from '../backend.js';
 import { ConfigError } from '../config-error.js';
 import { DeviceCookie } from '../device.js';
 import type { Visit } from './visit.js';
@@ -33,7 +33,10 @@ export class Backends {
   /** Calls a path of the first backend, or any URL. */
   async fetch(target: string | URL, visit: Visit, init?: RequestInit): Promise<Response> {
     if (typeof target !== 'string' || !target.startsWith('/')) {
-      return this.forward(new Request(target, init), visit, sender(init));
+      // A request that is made anew for its path's normal form would lose Node's own option.
+      const { dispatcher } = (init ?? {}) as { dispatcher?: unknown };
+      const send: Send = (request) => fetch(request, { dispatcher } as RequestInit);
+      return this.forward(new Request(target, init), visit, send);
     }
     if (!this.#first) throw new ConfigError('a call to a path needs the option `backend`');
     return keepDevice(await this.#first.fetch(target, visit.admission, init), visit);

@@ -8,5 +8,7 @@ export const POST = route('login', async (request, visit) => {
     body: await request.text(),
   });
   if (answer.ok) await visit.succeeded();
-  return answer;
+  const wait = answer.headers.get('retry-after');
+  const headers = wait ? { 'retry-after': wait } : undefined;
+  return new Response(answer.body, { status: answer.status, headers });
 });
