@@ -29,12 +29,12 @@ pub(crate) fn node() -> Vec<Row> {
         output(&mut command(step));
     }
     let result = output(&mut command("node bench/node/admit.mjs"));
-    let (ours, peer) = (number(&result, "ours"), number(&result, "peer"));
-    let (hooks, bare) = (number(&result, "hooks"), number(&result, "hooks_bare"));
-    vec![
-        Row::time("node", ours, peer, "rate-limiter-flexible + node:crypto").target(3.0),
-        Row::time("sveltekit_hooks", hooks, bare, "the same request without them"),
-    ]
+    let row = |name, framework| {
+        let time = |server| number(&result, &format!("{framework}_{server}"));
+        let [ours, peer] = ["ours", "peer"].map(|server| time(server) - time("bare"));
+        Row::time(name, ours, peer, "rate-limiter-flexible + node:crypto").target(2.0)
+    };
+    vec![row("sveltekit_request", "sveltekit"), row("next_request", "next")]
 }
 
 pub(crate) fn serve() -> Vec<Row> {
