@@ -124,7 +124,11 @@ export class Backend {
 }
 
 /** Leaves behind what must stop at the BFF, and adds the proof and the visitor's device cookie. */
-function prepare(headers: Headers, proof: string | null | undefined, visitor: Admission | undefined): void {
+function prepare(
+  headers: Headers,
+  proof: string | null | undefined,
+  visitor: Admission | undefined,
+): void {
   const connection = headers.get('connection');
   const names = connection ? new Set(addon.unforwardedHeaders(connection)) : UNFORWARDED;
   for (const name of [...headers.keys()]) if (names.has(name)) headers.delete(name);

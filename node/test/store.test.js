@@ -99,7 +99,9 @@ test('a process exits by itself, even after a worker was ended in mid-call', asy
   assert.match(stderr, /no key is configured/);
 });
 
-test('limiters that are dropped, or edited away, release their threads and connections', async (t) => {
+const skip = Boolean(process.versions.bun ?? process.versions.deno) && "it counts Node's threads";
+
+test('limiters that are dropped or edited away release what they hold', { skip }, async (t) => {
   const { policy } = await startRedis(t);
   const { stdout } = await runScript(
     `import { readdirSync } from 'node:fs';

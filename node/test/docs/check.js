@@ -1,5 +1,5 @@
-// Type-checks the examples of docs/node.md against the built package. An example that starts
-// with a comment naming a file goes in that file, so that others can import it.
+// Type-checks the examples of the Node and Next.js manuals against the built package. One that
+// starts with a comment naming a file goes in that file, so that others can import it.
 
 import assert from 'node:assert/strict';
 import { execSync } from 'node:child_process';
@@ -8,7 +8,8 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('.', import.meta.url)));
-const manual = readFileSync('../../../docs/node.md', 'utf8');
+const read = (page) => readFileSync(`../../../docs/${page}.md`, 'utf8');
+const manual = ['node', 'nextjs'].map(read).join('\n');
 const examples = [...manual.matchAll(/^```(?:ts|js)\n(.*?)^```/gms)].map(([, code]) => code);
 assert.ok(examples.length > 0);
 
