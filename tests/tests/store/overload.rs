@@ -173,7 +173,7 @@ async fn a_paused_replica_does_not_blame_the_store() {
         };
         let (answers, ()) = tokio::join!(attempts, stop);
         assert!(answers.iter().all(|(status, _)| *status == 429), "{answers:?}");
-        assert!(!replica.metrics().await.contains("harmony_store_outages_total"));
+        assert_eq!(replica.metric("harmony_store_outages_total").await, 0);
     };
     join_all(Server::both("").await.map(pause)).await;
 }

@@ -121,15 +121,15 @@ async fn a_log_that_is_full_or_closed_changes_nothing() {
         // It ends when the reader is dropped.
         std::thread::spawn(move || std::io::copy(&mut std::io::repeat(b'.'), &mut writer));
 
-        for (is_up, gauge) in
-            [(false, "harmony_store_up 0"), (true, "harmony_store_up 1")].repeat(2)
-        {
-            if is_up {
-                server.restart().await
-            } else {
-                server.kill()
-            }
-            eventually(PATIENCE, gauge, async || replica.metrics().await.contains(gauge)).await;
+        let shows = async |up| {
+            let is_so = async || replica.metric("harmony_store_up").await == up;
+            eventually(PATIENCE, "the gauge follows", is_so).await;
+        };
+        for _ in 0..2 {
+            server.kill();
+            shows(0).await;
+            server.restart().await;
+            shows(1).await;
         }
         assert_eq!(replica.visit().await, 200);
     }

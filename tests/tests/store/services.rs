@@ -130,7 +130,7 @@ async fn closing_an_idle_connection_is_no_outage() {
         let is_back = async || server.ask::<String>("CLIENT LIST").await.contains("cmd=info");
         eventually(PATIENCE, "it connects again", is_back).await;
     }
-    assert!(!replica.metrics().await.contains("harmony_store_outages_total"));
+    assert_eq!(replica.metric("harmony_store_outages_total").await, 0);
 }
 
 #[tokio::test]

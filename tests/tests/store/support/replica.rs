@@ -81,6 +81,13 @@ impl Replica {
         request.send().await.unwrap().text().await.unwrap()
     }
 
+    /// A series that has not appeared yet is 0.
+    pub(crate) async fn metric(&self, series: &str) -> u64 {
+        let metrics = self.metrics().await;
+        let value = metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.map_or(0, |value| value.parse().unwrap())
+    }
+
     pub(crate) fn warnings(&self) -> Vec<String> {
         let output = self.process.output();
         output
