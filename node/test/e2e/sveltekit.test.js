@@ -13,7 +13,8 @@ import { assertCharged, attested, email, post, recipe, times } from './recipe.js
 
 const MAJORS = {
   3: {},
-  2: { '@sveltejs/kit': '2.70.4', '@sveltejs/adapter-node': '5.5.8' },
+  // The last whose client reads a remote function's error only inside a 200.
+  2: { '@sveltejs/kit': '2.65.0', '@sveltejs/adapter-node': '5.5.8' },
 };
 
 /** Posts a form as `use:enhance` does. */
