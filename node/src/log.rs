@@ -43,9 +43,13 @@ pub fn keep_events(wake: Option<Function<'_, (), ()>>) -> Result<()> {
     Ok(())
 }
 
-/// The names and values of each event that is waiting.
+/// The names and values of one event.
+#[napi]
+pub type EventFields = Vec<(String, Either3<String, f64, bool>)>;
+
+/// The events that are waiting.
 #[napi(catch_unwind, strict)]
-pub fn take_events() -> Vec<Vec<(String, Either3<String, f64, bool>)>> {
+pub fn take_events() -> Vec<EventFields> {
     let waiting = logger().as_mut().map(|logger| std::mem::take(&mut logger.waiting));
     waiting.into_iter().flatten().map(|Fields(fields)| fields).collect()
 }
@@ -78,7 +82,7 @@ impl<S: Subscriber> Layer<S> for Divert {
     }
 }
 
-struct Fields(Vec<(String, Either3<String, f64, bool>)>);
+struct Fields(EventFields);
 
 impl Visit for Fields {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
