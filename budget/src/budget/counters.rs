@@ -67,10 +67,12 @@ impl Counters {
         let Target { id, quota, block_ms: 0, rate_varies: false, .. } = *target else {
             return None;
         };
-        let (table, now) =
-            (self.tables[Class::counting(id) as usize].get()?, self.clock.coarse_ms());
-        let counter =
-            table.extend(self.key(id), quota.is_leaky(), |old| quota.charge(old, now, cost))?;
+        let (table, mut now) = (self.tables[Class::counting(id) as usize].get()?, 0);
+        let counter = table.extend(self.key(id), quota.is_leaky(), |old| {
+            // Here, the clock is read while the counter is on its way from memory.
+            now = self.clock.coarse_ms();
+            quota.charge(old, now, cost)
+        })?;
         Some(Standing::new(quota, counter, now))
     }
 
