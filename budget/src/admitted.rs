@@ -89,6 +89,7 @@ impl Admitted {
     /// Adds what the same request has paid in another step, such as an outer layer.
     pub fn merge(&mut self, other: &Self) {
         self.address = self.address.or(other.address);
+        self.attested_by = self.attested_by.or(other.attested_by);
         self.paid.extend(other.paid.iter().copied());
         match (&self.refundable, &other.refundable) {
             (Some(ours), Some(theirs)) => {

@@ -36,9 +36,13 @@ impl<'a> Received<'a> {
 
     #[inline]
     fn is_named_by(&self, proof: &Parsed<'_>) -> bool {
-        proof.method == self.method.as_bytes()
-            && proof.route.strip_prefix(self.stripped_prefix.as_bytes())
-                == Some(self.path.as_bytes())
+        // Comparing with an empty text, whose pointer dangles, stalls glibc's `memcmp` for as long
+        // as the HMAC takes.
+        let route = match self.stripped_prefix {
+            "" => Some(proof.route),
+            prefix => proof.route.strip_prefix(prefix.as_bytes()),
+        };
+        proof.method == self.method.as_bytes() && route == Some(self.path.as_bytes())
     }
 }
 

@@ -138,7 +138,9 @@ impl Verifier {
             finding.visitor.as_ref().and_then(Visitor::reason),
             Some(BeforeHorizon { .. } | Replayed | StoreUnavailable)
         );
-        if *verifier != self.0.id && !is_used_up {
+        let is_good_here =
+            || self.authenticate(taken.iter().flatten(), head.method, head.path()).is_ok();
+        if *verifier != self.0.id && !(is_used_up && is_good_here()) {
             return None;
         }
         let mut finding = finding.clone();

@@ -68,11 +68,16 @@ impl Counters {
             return None;
         };
         let (table, mut now) = (self.tables[Class::counting(id) as usize].get()?, 0);
-        let counter = table.extend(self.key(id), quota.is_leaky(), |old| {
-            // Here, the clock is read while the counter is on its way from memory.
-            now = self.clock.coarse_ms();
-            quota.charge(old, now, cost)
-        })?;
+        let counter = table.extend(
+            self.key(id),
+            quota.is_leaky(),
+            #[inline(always)]
+            |old| {
+                // Here, the clock is read while the counter is on its way from memory.
+                now = self.clock.coarse_ms();
+                quota.charge(old, now, cost)
+            },
+        )?;
         Some(Standing::new(quota, counter, now))
     }
 
@@ -94,7 +99,9 @@ impl Counters {
         });
         let Some(charged) = charged else {
             if target.block_ms > 0 && !standing.is_blocked() {
-                standing.blocked_until = self.block(target.id, standing.now + target.block_ms, now);
+                // A block that ended before there is room would let a later refusal start another.
+                let until = standing.now + target.block_ms.max(standing.wait_ms(cost));
+                standing.blocked_until = self.block(target.id, until, now);
             }
             // From now on it leaks as the refusal says, if it was read at another rate.
             self.write(&mut entry, target, standing.counter, standing.now);
@@ -117,12 +124,18 @@ impl Counters {
         self.read(&self.counter(target.id), target, self.clock.coarse_ms())
     }
 
-    /// Undoes a charge that left the counter ending at `ends`, and says whether it did.
+    /// Undoes a charge that left the counter ending at `ends`, and says whether it did. That
+    /// lifts a block, which counted this charge against the caller.
     pub(super) fn refund(&self, target: &Target, cost: u32, ends: u64) -> bool {
         let (mut entry, now) = (self.counter(target.id), self.clock.coarse_ms());
         let counter = self.read(&entry, target, now).counter;
         let refunded = target.quota.refund(counter, now, cost, ends);
-        refunded.inspect(|&counter| self.write(&mut entry, target, counter, now)).is_some()
+        let Some(counter) = refunded else { return false };
+        self.write(&mut entry, target, counter, now);
+        if target.block_ms > 0 {
+            self.block(target.id, 0, now);
+        }
+        true
     }
 
     pub(super) fn reset(&self, id: CounterId) {
@@ -144,7 +157,7 @@ impl Counters {
         {
             self.write(&mut entry, target, theirs.counter, now);
         }
-        if theirs.is_blocked() {
+        if theirs.is_blocked() || (may_lower && target.block_ms > 0) {
             self.block(target.id, theirs.blocked_until, now);
         }
     }
@@ -180,16 +193,30 @@ impl Counters {
         self.tables.iter().flat_map(OnceLock::get).for_each(|table| table.resize(rule.capacity));
     }
 
-    /// Cuts short whatever would outlast the periods of `rule`.
-    pub(super) fn shorten(&self, rule: &Rule) {
+    /// Keeps a bucket's count if its rate has changed since `former`, and cuts short whatever would
+    /// outlast the periods of `rule`.
+    pub(super) fn adjust(&self, former: &Rule, rule: &Rule) {
         let quotas = rule.tiers.values().chain(&rule.account_quota).chain([&rule.quota]);
         let span_ms = quotas.map(|quota| quota.span().as_millis() as u64).max().unwrap_or(0);
-        let counts = [Class::Addresses, Class::Keys, Class::KnownEmails].map(|it| (it, span_ms));
-        let blocks = [Class::AddressBlocks, Class::KeyBlocks].map(|it| (it, rule.block_ms));
-        for (class, longest_ms) in counts.into_iter().chain(blocks) {
-            if let Some(table) = self.tables[class as usize].get() {
-                table.shorten(|| self.clock.monotonic_ms() + longest_ms);
-            }
+        for (class, longest_ms, is_bucket_rescaled) in [
+            (Class::Addresses, span_ms, true),
+            // A tier's rate is noted with each counter, and applied as that is read.
+            (Class::Keys, span_ms, rule.tiers.is_empty()),
+            (Class::KnownEmails, span_ms, true),
+            (Class::AddressBlocks, span_ms.max(rule.block_ms), false),
+            (Class::KeyBlocks, span_ms.max(rule.block_ms), false),
+        ] {
+            let Some(table) = self.tables[class as usize].get() else { continue };
+            table.rewrite(|mut counter, is_leaky| {
+                let now = self.clock.coarse_ms();
+                if is_leaky && is_bucket_rescaled {
+                    counter = rule.quota.rescale(counter, now, &former.quota);
+                }
+                // The coarse clock trails the one that a counter may have been written by.
+                let latest = now + longest_ms;
+                let is_too_long = counter.ends() > latest + Clock::COARSE_LAG_MS;
+                if is_too_long { Counter::new(latest, counter.amount()) } else { counter }
+            });
         }
     }
 

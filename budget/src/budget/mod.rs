@@ -11,7 +11,9 @@ mod state;
 mod watch;
 
 use std::fmt;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use apply::Charge;
 pub use local::LocalBudget;
@@ -66,17 +68,23 @@ impl Budget {
 
     /// Counts `cost` attempts, all or none. A cost above [`Standing::limit`] is always refused.
     #[inline]
-    pub async fn charge_cost<'a>(
+    pub fn charge_cost<'a>(
         &self,
         subject: impl Into<Subject<'a>>,
         cost: u32,
-    ) -> Result<Receipt, Refusal> {
-        if self.store().is_none() {
-            return self.local().charge_cost(subject, cost);
-        }
-        let (target, cost) = self.0.plan(subject.into(), cost);
-        // Boxed, so that the common case moves a small future.
-        Box::pin(self.charge_target(target, cost)).await
+    ) -> impl Future<Output = Result<Receipt, Refusal>> {
+        let (subject, mut asking) = (subject.into(), None);
+        // Not an `async fn`, which is not inlined and takes longer than a charge in memory does.
+        poll_fn(
+            #[inline(always)]
+            move |context| match self.store() {
+                None => Poll::Ready(self.local().charge_cost(subject, cost)),
+                Some(_) => {
+                    let ask = || Box::pin(self.charge_anywhere(subject, cost));
+                    asking.get_or_insert_with(ask).as_mut().poll(context)
+                }
+            },
+        )
     }
 
     /// Where `subject` stands, without counting.
@@ -156,6 +164,11 @@ impl Budget {
     #[inline]
     fn store(&self) -> Option<&dyn Store> {
         self.0.shared.store.as_deref()
+    }
+
+    async fn charge_anywhere(&self, subject: Subject<'_>, cost: u32) -> Result<Receipt, Refusal> {
+        let (target, cost) = self.0.plan(subject, cost);
+        self.charge_target(target, cost).await
     }
 
     async fn charge_in(

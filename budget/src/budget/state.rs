@@ -65,11 +65,12 @@ impl State {
 
     /// Puts `rule` in force for the counters as they stand.
     pub(crate) fn enforce(&self, rule: &Rule) {
-        if rule != self.rule() {
+        let former = self.rule();
+        if rule != former {
             let known = self.rules.iter().find_map(|(place, old)| (old == rule).then_some(place));
             self.counters.expect(rule);
             self.in_force.store(known.unwrap_or_else(|| self.rules.push(rule.clone())), Release);
-            self.counters.shorten(rule);
+            self.counters.adjust(former, rule);
         }
     }
 

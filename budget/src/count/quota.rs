@@ -184,6 +184,16 @@ impl Quota {
         }
     }
 
+    /// A bucket that leaked as `former` does, with as many attempts in it at this rate.
+    pub(crate) fn rescale(&self, counter: Counter, now: u64, former: &Self) -> Counter {
+        let is_alike = (self.rate, self.per_ms) == (former.rate, former.per_ms);
+        if is_alike || !(self.is_leaky() && former.is_leaky()) {
+            return counter;
+        }
+        let drops = u128::from(former.level(counter, now)) * u128::from(self.per_ms);
+        self.bucket(now, drops.div_ceil(former.per_ms.into()).min(self.depth().into()) as u64)
+    }
+
     pub(crate) fn overflows(&self, counter: Counter, now: u64) -> bool {
         self.level(counter, now) > self.depth()
     }

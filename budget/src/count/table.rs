@@ -122,17 +122,16 @@ impl Table {
         self.capacity.store(capacity, Relaxed);
     }
 
-    /// Makes every counter end by `latest`.
-    pub(crate) fn shorten(&self, latest: impl Fn() -> u64) {
+    /// Passes every counter, and whether a leaky bucket wrote it, through `change`.
+    pub(crate) fn rewrite(&self, change: impl Fn(Counter, bool) -> Counter) {
         for (Shard(slots), first_end) in self.shards.iter().zip(&self.first_end) {
-            let (mut slots, latest) = (slots.lock(), latest());
-            let cut = |_, word| {
+            let rewrite = |_, word| {
                 let (counter, is_leaky) = Counter::unpack(word, self.epoch);
-                let counter = Counter::new(counter.ends().min(latest), counter.amount());
+                let counter = change(counter, is_leaky);
+                first_end.fetch_min(counter.ends(), Relaxed);
                 Some(counter.pack(is_leaky, self.epoch))
             };
-            slots.retain(0, |key| self.hasher.hash_one(key), cut);
-            first_end.fetch_min(latest, Relaxed);
+            slots.lock().retain(0, |key| self.hasher.hash_one(key), rewrite);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use http::header::{ACCEPT_LANGUAGE, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{ACCEPT_LANGUAGE, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 
 use super::body::ResponseBody;
@@ -22,11 +22,12 @@ pub(super) fn refuse<B>(
     visitor: Option<impl Clone + Send + Sync + 'static>,
     request: &HeaderMap,
 ) -> Response<ResponseBody<B>> {
-    let kind = request.get(CONTENT_TYPE);
-    let response = match kind.filter(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
-        Some(kind) => annotate(for_grpc(&refusal, kind), &refusal, visitor),
-        None => render(limiter, &refusal, visitor, request.get(ACCEPT_LANGUAGE)),
-    };
+    let mut response = render(limiter, &refusal, visitor, request.get(ACCEPT_LANGUAGE));
+    if let Some(kind) = request.get(CONTENT_TYPE)
+        && kind.as_bytes().starts_with(b"application/grpc")
+    {
+        add_grpc_status(&mut response, &refusal, kind);
+    }
     response.map(ResponseBody::refusal)
 }
 
@@ -80,21 +81,13 @@ fn render(
     accept_language: Option<&HeaderValue>,
 ) -> Response<String> {
     let responder = &limiter.0.responder;
-    let usual = annotate(responder.usual(refusal, accept_language), refusal, visitor);
+    let mut usual = responder.usual(refusal, accept_language);
+    usual.extensions_mut().insert(refusal.clone());
+    visitor.map(|visitor| usual.extensions_mut().insert(visitor));
     let Some(replace) = &responder.replace else { return usual };
     let extensions = usual.extensions().clone();
     let mut response = replace(refusal, usual);
     response.extensions_mut().extend(extensions);
-    response
-}
-
-fn annotate(
-    mut response: Response<String>,
-    refusal: &Refusal,
-    visitor: Option<impl Clone + Send + Sync + 'static>,
-) -> Response<String> {
-    response.extensions_mut().insert(refusal.clone());
-    visitor.map(|visitor| response.extensions_mut().insert(visitor));
     response
 }
 
@@ -120,19 +113,18 @@ fn render_again<B>(
     Response::from_parts(head, ResponseBody::refusal(body))
 }
 
-/// gRPC clients read any HTTP 429 as `UNAVAILABLE`, so the status goes in gRPC's own fields.
-fn for_grpc(refusal: &Refusal, content_type: &HeaderValue) -> Response<String> {
+/// gRPC's own status, which its clients prefer to HTTP's. HTTP's stays as it is: anyone can ask
+/// for gRPC, and a 200 would pass for a success with whoever reads the response next.
+fn add_grpc_status(response: &mut Response<String>, refusal: &Refusal, content_type: &HeaderValue) {
     const RESOURCE_EXHAUSTED: u16 = 8;
     const UNAVAILABLE: u16 = 14;
     let is_spent = refusal.kind() == RefusalKind::RateLimited;
-    let mut response = Response::<String>::default();
+    response.body_mut().clear();
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, content_type.clone());
     headers.insert("grpc-status", if is_spent { RESOURCE_EXHAUSTED } else { UNAVAILABLE }.into());
     headers.insert("grpc-message", HeaderValue::from_static(refusal.code()));
     if let Some(wait) = refusal.retry_after() {
-        headers.insert(RETRY_AFTER, wait.as_secs().into());
         headers.insert("grpc-retry-pushback-ms", (wait.as_secs() * 1000).into());
     }
-    response
 }

@@ -4,7 +4,8 @@ use super::spelling;
 
 /// The path of a request target as it was sent, without scheme, host, query or fragment.
 pub(crate) fn path_of(target: &str) -> &str {
-    let target = before(before(target, '?'), '#');
+    let end = target.bytes().position(|byte| matches!(byte, b'?' | b'#'));
+    let target = &target[..end.unwrap_or(target.len())];
     if target.starts_with('/') {
         return target;
     }
@@ -18,7 +19,7 @@ pub(crate) fn path_of(target: &str) -> &str {
 pub(super) enum Target<'a> {
     /// A path that is its own normal form, as most are.
     Plain(&'a str),
-    /// A path with escapes or capitals, and its one or two normal forms.
+    /// A path with escapes or capitals, and its normal forms.
     Respelled { path: &'a str, readings: Vec<String> },
     /// What honest clients do not send. Any part of this text may be taken for the path.
     Ambiguous(&'a str),
@@ -70,7 +71,8 @@ fn is_plain(path: &str) -> bool {
 /// The normal forms of a path, or `None` if it is ambiguous.
 ///
 /// Honest clients do escape delimiters, as in `/projects/a%2Fb`. Some routers decode such a path
-/// before they split it and some after, which makes two readings.
+/// before they split it and some after, which makes two readings. Behind a proxy that decodes, it
+/// may also end at what was an escaped `;`, `?` or `#`.
 fn readings(path: &str) -> Option<Vec<String>> {
     let decoded = spelling::decode(path);
     let pieces = || decoded.split(['/', '\\']).map(|piece| before(piece, ';').trim());
@@ -81,7 +83,7 @@ fn readings(path: &str) -> Option<Vec<String>> {
         // The start of a host name.
         || decoded.starts_with("//")
         || decoded.starts_with("/\\")
-        || pieces().any(|piece| matches!(piece, "." | ".."));
+        || pieces().any(|piece| matches!(before(before(piece, '?'), '#'), "." | ".."));
     if is_ambiguous {
         return None;
     }
@@ -90,7 +92,8 @@ fn readings(path: &str) -> Option<Vec<String>> {
     }
     let split_first: Vec<_> = path.split('/').map(spelling::segment).collect();
     let decoded_first: Vec<_> = pieces().collect();
-    Some(vec![split_first.join("/"), decoded_first.join("/")])
+    let cut_short = decoded.find([';', '?', '#']).map(|end| decoded[..end].replace('\\', "/"));
+    Some([split_first.join("/"), decoded_first.join("/")].into_iter().chain(cut_short).collect())
 }
 
 fn before(text: &str, end: char) -> &str {

@@ -45,7 +45,8 @@ pub(crate) struct Entry {
     pub(crate) budget: Arc<str>,
     pub(crate) id: CounterId,
     pub(crate) quota: Quota,
-    /// How long the first charge that finds no room blocks the caller, or 0.
+    /// How long the first charge that finds no room blocks the caller, or 0. A block lasts at
+    /// least until there is room.
     pub(crate) block_ms: u64,
     /// Whether it is a bucket that may have been charged on another tier.
     pub(crate) rate_varies: bool,
@@ -61,7 +62,7 @@ pub(crate) enum Operation {
     Charge {
         cost: u32,
     },
-    /// Leaves a block in place.
+    /// If it goes through, it lifts a block.
     Refund {
         cost: u32,
         ends: u64,

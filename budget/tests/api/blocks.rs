@@ -31,15 +31,23 @@ fn the_first_refusal_blocks_and_later_ones_do_not_extend_it() {
 }
 
 #[test]
-fn a_short_block_does_not_shorten_the_window_and_a_refund_does_not_lift_it() {
+fn a_short_block_lasts_out_the_window_and_no_refusal_adds_to_it() {
     let ((login, time), caller) =
-        (budget("limit = 1; per = '1h'; block = '1m'"), ip("203.0.113.7"));
-    let receipt = login.local().charge(caller).unwrap();
-    assert_eq!(wait(&login, caller), 3_600);
-    assert!(login.local().refund(receipt));
-    assert_eq!(wait(&login, caller), 60);
-    time.advance(seconds(60));
+        (budget("limit = 1; per = '3s'; block = '2s'"), ip("203.0.113.7"));
+    assert_eq!([(); 2].map(|()| wait(&login, caller)), [0, 3]);
+    time.advance(crate::ms(2_600));
+    assert_eq!(wait(&login, caller), 1);
+    time.advance(crate::ms(400));
     assert_eq!(wait(&login, caller), 0);
+}
+
+#[test]
+fn attempts_that_were_only_under_way_leave_no_block() {
+    let ((login, _), office) = (budget("limit = 8; per = '15m'; block = '1h'"), ip("203.0.113.7"));
+    let under_way = [(); 8].map(|()| login.local().charge(office).unwrap());
+    assert_eq!(wait(&login, office), 3_600);
+    assert!(under_way.into_iter().all(|receipt| login.local().refund(receipt)));
+    assert_eq!(wait(&login, office), 0);
 }
 
 #[test]

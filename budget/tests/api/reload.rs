@@ -122,3 +122,14 @@ fn reloads_under_load_lose_no_count() {
     });
     assert!(one.iter().zip(&other).all(|(one, other)| one + other == 50), "{one:?} {other:?}");
 }
+
+#[test]
+fn a_bucket_keeps_its_count_at_another_rate() {
+    for (limit, used) in [(1, 8), (80, 2)] {
+        let ((limiter, _), caller) = (limiter(&text(BUCKET)), ip("203.0.113.7"));
+        let login = limiter.budget("login").unwrap();
+        login.local().charge_cost(caller, used).unwrap();
+        reload(&limiter, &format!("limit = {limit}, per = '15m', burst = 7"));
+        assert_eq!(login.local().peek(caller).remaining(), 8 - used);
+    }
+}

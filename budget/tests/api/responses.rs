@@ -209,3 +209,18 @@ async fn what_a_handler_adds_to_a_refusal_is_kept() {
     assert_eq!(headers.get_all("retry-after").iter().collect::<Vec<_>>(), ["7"]);
     assert!(headers["content-language"] == "fr" && body.contains("Réessayez"), "{body}");
 }
+
+#[tokio::test]
+async fn no_header_turns_a_refusal_into_a_success() {
+    let app = app(|builder| {
+        builder.on_refusal(|_, mut usual| {
+            usual.headers_mut().insert("x-seen", 1.into());
+            usual
+        })
+    });
+    after(&app, 2, "/login", "").await;
+    let (status, headers, body) =
+        call(&app, request("/login").header("content-type", "application/grpc")).await;
+    assert_eq!((status, &headers["grpc-status"], body.as_str()), (429, &8.into(), ""));
+    assert!(headers.contains_key("x-seen"));
+}

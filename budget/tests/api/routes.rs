@@ -315,3 +315,10 @@ fn a_route_list_matches_only_as_sent() {
     assert!(list.contains("POST", "/a") && list.contains("GET", "/b/7"));
     assert!(!list.contains("GET", "/a") && !list.contains("POST", "/A"));
 }
+
+#[test]
+fn a_proxy_that_decodes_may_end_the_path_at_an_escaped_delimiter() {
+    for path in ["/auth/token%3Bx/y", "/auth/token%3Fx", "/auth/token%23x/y"] {
+        assert_eq!(paid(&BUDGETS, &format!("POST {path}")), "auth default", "{path}");
+    }
+}

@@ -1,5 +1,7 @@
 //! What a replica knows beside the store: after a restart, a reload, or with no way in.
 
+use std::time::Duration;
+
 use harmony_budget::{BudgetRule, Email, Limiter, Policy, StoreRule};
 use harmony_verifier::testing::{ManualClock, TestBff, request_from};
 use harmony_verifier::{HEADER, Verifier, VerifierBuilder};
@@ -76,4 +78,20 @@ async fn a_spent_caller_stays_spent_when_a_reload_changes_the_algorithm() {
     assert_eq!((admitted(&budget, spent, 9).await, admitted(&budget, newcomer(), 9).await), (0, 8));
     budget.reset(spent).await.unwrap();
     assert_eq!(admitted(&budget, spent, 9).await, 8);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run scripts/test"]
+async fn a_short_block_lasts_until_there_is_room_again() {
+    let server = Server::redis("").await;
+    for rule in [BudgetRule::new(1, HOUR), BudgetRule::new(1, HOUR).burst(0)] {
+        let policy = Policy::new().budget("login", rule.block(Duration::from_millis(1)));
+        let limiter = Limiter::new(policy.store(strict(&server.url()))).unwrap();
+        let (budget, caller) = (limiter.budget("login").unwrap(), newcomer());
+        assert_eq!(admitted(&budget, caller, 2).await, 1);
+        assert!(budget.peek(caller).await.unwrap().is_blocked());
+    }
+    for key in server.keys().await.iter().filter(|key| key.contains(":block:")) {
+        assert!(server.ask::<u64>(&format!("PTTL {key}")).await > 3_500_000);
+    }
 }

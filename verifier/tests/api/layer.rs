@@ -97,6 +97,9 @@ async fn an_inner_layer_attests_under_its_own_keys_only() {
         .layer(VerifyLayer::from(outer.verifier.clone()));
     assert_eq!(call(&app, signed(&outer, "/", "/")).await.1, "10.0.0.2 unknown_key");
 
+    let early = request_from(BFF, "POST", "/").header(HEADER, outer.bff.skewed(A, "POST", "/", -1));
+    assert_eq!(call(&app, early).await.1, "10.0.0.2 unknown_key");
+
     let proof = inner.bff.valid(A, "POST", "/");
     for expected in ["203.0.113.7 attested", "10.0.0.2 replayed"] {
         let request = request_from(BFF, "POST", "/").header(HEADER, &proof);
@@ -115,4 +118,17 @@ async fn two_layers_with_one_key_use_a_proof_once_between_them() {
         assert_eq!(call(&app, request).await.1, expected);
     }
     assert_eq!(call(&app, signed(&rig, "/login", "/login")).await.0, 200, "each was paid once");
+}
+
+#[tokio::test]
+async fn an_attestation_outlasts_an_admit_layer_in_between() {
+    let rig = Rig::new();
+    let verify = VerifyLayer::from(rig.verifier.clone());
+    let other =
+        Policy::from_toml("budgets.all = { limit = 9, per = '1h', default = true }").unwrap();
+    let app = Router::new()
+        .route("/login", handler().route_layer(verify.for_budget("export").unwrap()))
+        .layer(harmony_verifier::AdmitLayer::new(Limiter::new(other).unwrap()))
+        .layer(verify);
+    assert_eq!(call(&app, signed(&rig, "/login", "/login")).await.1, "203.0.113.7 attested");
 }

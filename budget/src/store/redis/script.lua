@@ -183,14 +183,18 @@ local function look(plan, rule, first_key)
   end
 
   -- 'charge' both counts and blocks. Across slots it is done in halves: 'count', then 'block'.
-  local blocked_until = block_key and load(block_key, false, rule.block) or 0
+  local blocked_until = block_key and load(block_key, false, max(rule.block, rule.span)) or 0
   if verb == 'refund' then
     done, ends, amount = refund(key, rule, ends, amount, plan.ends)
+    if done == 1 and blocked_until > 0 then blocked_until = save(block_key, 0, 0) end
   elseif verb ~= 'peek' and blocked_until == 0 then
-    if level(rule, ends, amount) + rule.weight <= rule.depth then
+    local excess = level(rule, ends, amount) + rule.weight - rule.depth
+    if excess <= 0 then
       done = 1
     elseif block_key and verb ~= 'count' then
-      blocked_until = save(block_key, now + rule.block, 1)
+      local wait = rule.leaky and ceil(excess / rule.rate) or ends - now
+      if rule.weight > rule.depth then wait = rule.span end
+      blocked_until = save(block_key, now + max(rule.block, wait), 1)
     end
   end
   return done, ends, amount, blocked_until > 0 and blocked_until - now or 0

@@ -169,7 +169,8 @@ async fn the_first_refusal_blocks(replicas: &Replicas) {
     assert_eq!(remaining(&replicas.budget("beside")[0], visitor).await, 2);
 
     assert!(here.refund(receipt).await);
-    assert!(is_nearly(&here.charge(visitor).await.unwrap_err(), DAY), "a refund leaves the block");
+    assert_eq!(admitted(&here, visitor, 2).await, 1, "a refund lifts the block");
+    assert!(is_blocked("blocking").await);
     there.reset(visitor).await.unwrap();
     assert!(!is_blocked("blocking").await);
     assert_eq!(admitted(&there, visitor, 5).await, 2);
