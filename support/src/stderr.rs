@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use tracing::{Level, Subscriber};
-use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::log::enqueue;
@@ -19,9 +18,7 @@ pub fn log_to_stderr(level: Level, with_targets: bool) {
 pub fn stderr_subscriber(level: Level, with_targets: bool) -> impl Subscriber + Send + Sync {
     let logger = tracing_subscriber::fmt().with_ansi(false).with_writer(|| Stderr);
     let logger = logger.with_target(with_targets).log_internal_errors(false);
-    // `redis` warns at every reconnection, where the store warns once per outage.
-    let targets = Targets::new().with_default(level).with_target("redis", LevelFilter::OFF);
-    logger.finish().with(targets)
+    logger.with_max_level(level).finish()
 }
 
 /// Writes to standard error from the log's thread. Unlike `eprint!`, it never waits or panics.

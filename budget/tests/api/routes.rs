@@ -200,7 +200,6 @@ fn what_honest_clients_escape_pays_nothing_extra() {
         "acme%2Flogin",
         "https%3A%2F%2Fexample.org%2F%3Fq%23f",
         "DOMAIN%5Cada",
-        "a%3Bb",
         "100%25",
         "caf%C3%A9%20cr%C3%A8me",
         "caf%E9",
@@ -321,4 +320,8 @@ fn a_proxy_that_decodes_may_end_the_path_at_an_escaped_delimiter() {
     for path in ["/auth/token%3Bx/y", "/auth/token%3Fx", "/auth/token%23x/y"] {
         assert_eq!(paid(&BUDGETS, &format!("POST {path}")), "auth default", "{path}");
     }
+    // Once it is decoded, Fastify 4 gives this to the handler of `/projects/{id}`.
+    let budgets: [(_, &[_]); 2] =
+        [("project", &["* /projects/{id}"]), ("issues", &["* /projects/{id}/issues"])];
+    assert_eq!(paid(&budgets, "GET /projects/a%3Bb/issues"), "project issues");
 }
