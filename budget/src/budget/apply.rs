@@ -141,7 +141,8 @@ pub(super) async fn operate(
 
 fn entry(budget: &State, target: &Target) -> Entry {
     let Target { id, quota, block_ms, rate_varies, shadow, .. } = *target;
-    Entry { budget: Arc::clone(&budget.name), id, quota, block_ms, rate_varies, shadow }
+    let longest_ms = if rate_varies { budget.rule().longest_span_ms() } else { 0 };
+    Entry { budget: Arc::clone(&budget.name), id, quota, block_ms, longest_ms, shadow }
 }
 
 fn follow(budget: &State, target: &Target, answer: Answer, may_lower: bool) -> Standing {

@@ -196,8 +196,7 @@ impl Counters {
     /// Keeps a bucket's count if its rate has changed since `former`, and cuts short whatever would
     /// outlast the periods of `rule`.
     pub(super) fn adjust(&self, former: &Rule, rule: &Rule) {
-        let quotas = rule.tiers.values().chain(&rule.account_quota).chain([&rule.quota]);
-        let span_ms = quotas.map(|quota| quota.span().as_millis() as u64).max().unwrap_or(0);
+        let span_ms = rule.longest_span_ms();
         for (class, longest_ms, is_bucket_rescaled) in [
             (Class::Addresses, span_ms, true),
             // A tier's rate is noted with each counter, and applied as that is read.

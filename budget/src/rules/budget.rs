@@ -61,6 +61,12 @@ impl Rule {
             shadow: rule.shadow,
         })
     }
+
+    /// The longest that a counter lives, on any tier.
+    pub(crate) fn longest_span_ms(&self) -> u64 {
+        let quotas = self.tiers.values().chain(&self.account_quota).chain([&self.quota]);
+        quotas.map(|quota| quota.span().as_millis() as u64).max().unwrap_or(0)
+    }
 }
 
 /// Names go into headers, metric labels and store keys as they are.

@@ -48,8 +48,9 @@ pub(crate) struct Entry {
     /// How long the first charge that finds no room blocks the caller, or 0. A block lasts at
     /// least until there is room.
     pub(crate) block_ms: u64,
-    /// Whether it is a bucket that may have been charged on another tier.
-    pub(crate) rate_varies: bool,
+    /// For a bucket that may have been charged on another tier, the longest that any tier's takes
+    /// to drain. Else 0.
+    pub(crate) longest_ms: u64,
     /// Whether the other entries are charged even if this one has no room.
     pub(crate) shadow: bool,
 }

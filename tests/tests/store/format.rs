@@ -126,6 +126,12 @@ async fn a_changed_policy_applies_to_live_counters() {
     assert_eq!(refusal.retry_after(), Some(HOUR));
     assert!(server.ask::<u64>(&format!("TTL {WINDOW}")).await <= 3600);
     assert_eq!(admitted(&budget(&server, BudgetRule::new(7, HOUR)), VISITOR, 10).await, 2);
+
+    let tiered = |per| budget(&server, BudgetRule::new(1, per).burst(1).tier("pro", 1, Some(3)));
+    let account = harmony_budget::Account::verified("ada");
+    tiered(24 * HOUR).charge_cost(&account, 2).await.unwrap();
+    let wait = tiered(HOUR).charge(&account).await.unwrap_err().retry_after().unwrap();
+    assert!(wait <= 4 * HOUR, "no longer than the deepest tier takes to drain: {wait:?}");
 }
 
 #[tokio::test]

@@ -69,6 +69,14 @@ async fn a_live_shard_still_counts_and_refuses_beside_a_dead_one() {
         );
     }
     assert_eq!(remaining(&third, latecomer).await, 2);
+
+    // A shadow budget on the dead shard does not stop the others.
+    let rule = BudgetRule::new(2, HOUR).routes(["POST /login"]);
+    let policy = Policy::new().budget("first", rule.clone().shadow()).budget("third", rule);
+    let limiter = Limiter::new(policy.store(strict(&cluster.url()))).unwrap();
+    let request = request_from(&latecomer.to_string(), "POST", "/login").body(()).unwrap();
+    limiter.admit(&request.into_parts().0).await.unwrap();
+    assert_eq!(remaining(&third, latecomer).await, 1);
 }
 
 #[tokio::test]

@@ -107,12 +107,12 @@ impl Keyspace {
             command.add_key(format_args!("{prefix}:once:{}", const_hex::display(token)));
             command.claim_ms = Some(lifetime.as_millis().max(1) as u64);
         }
-        for Entry { budget, id, quota, block_ms, rate_varies, .. } in entries {
+        for Entry { budget, id, quota, block_ms, longest_ms, .. } in entries {
             // The algorithm is in the key, because each reads the value in its own way.
             let algorithm = if quota.is_leaky() { "bucket" } else { "window" };
             let key = format_args!("{prefix}:{algorithm}:{budget}:{id}");
             command.add_key(key);
-            for (kind, is_kept) in [("block", *block_ms > 0), ("rate", *rate_varies)] {
+            for (kind, is_kept) in [("block", *block_ms > 0), ("rate", *longest_ms > 0)] {
                 if is_kept {
                     command.add_key(format_args!("{prefix}:{kind}:{{{key}}}"));
                 }
@@ -120,9 +120,10 @@ impl Keyspace {
             command.can_block.push(*block_ms > 0);
         }
         command.add_to_plan(verb, [claim.is_some().into(), cost.into(), ends]);
-        for &Entry { quota, block_ms, rate_varies, shadow, .. } in entries {
-            command.add_to_plan(",", [quota.is_leaky(), rate_varies, shadow].map(u64::from));
-            command.add_to_plan("", [quota.rate.into(), quota.room.into(), quota.per_ms, block_ms]);
+        for &Entry { quota, block_ms, longest_ms, shadow, .. } in entries {
+            command.add_to_plan(",", [quota.is_leaky(), shadow].map(u64::from));
+            command.add_to_plan("", [quota.rate, quota.room].map(u64::from));
+            command.add_to_plan("", [quota.per_ms, block_ms, longest_ms]);
         }
         command
     }

@@ -11,7 +11,7 @@
 
 local call, ceil, min, max = redis.call, math.ceil, math.min, math.max
 local KEYS, ARGV, tonumber = KEYS, ARGV, tonumber
-local MAX_COUNT, MAX_SPAN, NO_EXPIRY = 10000000, 366 * 86400000, -1
+local MAX_COUNT, NO_EXPIRY = 10000000, -1
 
 -- A probe comes alone. It names the command that failed, which some servers do not.
 if ARGV[2] == 'probe 0 0 0' then
@@ -83,14 +83,25 @@ local function bucket(rule, drops)
 end
 
 local function fill(key, rule, drops)
-  return save(key, bucket(rule, drops))
+  local ends, amount = bucket(rule, drops)
+  if rule.rate_name then save(rule.rate_name, ends, rule.rate) end
+  return save(key, ends, amount)
 end
 
--- A bucket that was leaking at another rate, with the same attempts in it, or else full.
-local function convert(key, rule, rate)
-  local ends, amount = load(key, true, MAX_SPAN)
+-- A bucket that may have been filled on another tier, with the same attempts in it. One that
+-- overflows this tier leaks on at its own rate, and stays as it is so that none of it is lost.
+local function convert(key, rule, may_write)
+  local ends, amount = load(key, true, rule.longest)
   if ends == 0 then return 0, 0 end
-  return bucket(rule, min(rule.depth, max(0, (ends - now) * rate - amount)))
+  local rate = values[rule.rate_name] and tonumber(values[rule.rate_name])
+  if not (rate and rate >= 1 and rate <= MAX_COUNT) then rate = rule.rate end
+  local drops = max(0, (ends - now) * rate - amount)
+  if drops > rule.depth then
+    ends, amount = bucket(rule, rule.depth)
+    return ends + ceil((drops - rule.depth) / rate), amount
+  end
+  if may_write and rate ~= rule.rate then return fill(key, rule, drops) end
+  return bucket(rule, drops)
 end
 
 local function charge(key, rule, ends, amount)
@@ -105,7 +116,9 @@ local function refund(key, rule, ends, amount, charge_ends)
   if ends == 0 or charge_ends <= now then return 0, ends, amount end
   if rule.leaky then
     local not_yet_leaked = min(rule.weight, (charge_ends - now) * rule.rate)
-    return 1, fill(key, rule, max(0, level(rule, ends, amount) - not_yet_leaked))
+    local drops = max(0, level(rule, ends, amount) - not_yet_leaked)
+    if rule.rate_name and drops > rule.depth then return 1, ends, amount end
+    return 1, fill(key, rule, drops)
   end
   if ends ~= charge_ends then return 0, ends, amount end
   return 1, save(key, amount > rule.weight and ends or 0, amount - rule.weight)
@@ -143,15 +156,17 @@ local function read(text)
     plan.keys = plan.keys + 1
     return plan.keys - 1
   end
-  local form = ', (%d) (%d) (%d) (%d+) (%d+) (%d+) (%d+)'
-  for leaky, varies, shadow, rate, room, per, block in string.gmatch(text, form) do
+  local form = ', (%d) (%d) (%d+) (%d+) (%d+) (%d+) (%d+)'
+  for leaky, shadow, rate, room, per, block, longest in string.gmatch(text, form) do
     leaky, rate, per, block = leaky == '1', tonumber(rate), tonumber(per), tonumber(block)
+    longest = tonumber(longest)
     -- A cost too large to multiply exactly is far beyond the depth, and is refused all the same.
     local unit = leaky and per or 1
     plan[#plan + 1] = {
-      leaky = leaky, shadow = shadow == '1', rate = rate, block = block, cost = cost,
-      depth = room * unit, weight = cost * unit, span = leaky and ceil(room * unit / rate) or per,
-      key = next_key(), block_key = block > 0 and next_key(), rate_key = varies == '1' and next_key(),
+      leaky = leaky, shadow = shadow == '1', rate = rate, block = block, longest = longest,
+      cost = cost, depth = room * unit, weight = cost * unit,
+      span = leaky and ceil(room * unit / rate) or per,
+      key = next_key(), block_key = block > 0 and next_key(), rate_key = longest > 0 and next_key(),
     }
   end
   plans[text] = plan
@@ -171,19 +186,17 @@ local function look(plan, rule, first_key)
   end
 
   local done, ends, amount = 0, 0, 0
-  local rate_key = rule.rate_key and KEYS[first_key + rule.rate_key]
-  local rate = rate_key and values[rate_key] and tonumber(values[rate_key])
-  if not (rate and rate >= 1 and rate ~= rule.rate) then
-    ends, amount = load(key, rule.leaky, rule.span)
-  elseif verb == 'peek' then
-    ends, amount = convert(key, rule, rate)
+  rule.rate_name = rule.rate_key and KEYS[first_key + rule.rate_key]
+  if rule.rate_name then
+    ends, amount = convert(key, rule, verb ~= 'peek')
   else
-    ends, amount = save(key, convert(key, rule, rate))
-    save(rate_key, ends, rule.rate)
+    ends, amount = load(key, rule.leaky, rule.span)
   end
 
   -- 'charge' both counts and blocks. Across slots it is done in halves: 'count', then 'block'.
-  local blocked_until = block_key and load(block_key, false, max(rule.block, rule.span)) or 0
+  -- The wait for room can be an overflow and then a whole bucket, on any tier.
+  local longest_block = max(rule.block, rule.span, 2 * rule.longest)
+  local blocked_until = block_key and load(block_key, false, longest_block) or 0
   if verb == 'refund' then
     done, ends, amount = refund(key, rule, ends, amount, plan.ends)
     if done == 1 and blocked_until > 0 then blocked_until = save(block_key, 0, 0) end
@@ -212,7 +225,6 @@ local function run(plan, first_key)
     local ends, amount = rule.ends, rule.amount
     if passes and rule.done == 1 then
       ends, amount = charge(KEYS[first_key + rule.key], rule, ends, amount)
-      if rule.rate_key then save(KEYS[first_key + rule.rate_key], ends, rule.rate) end
     end
     reply[length + 1], reply[length + 2] = ends > now and ends - now or 0, 2 * amount + rule.done
     length = length + 2

@@ -223,7 +223,7 @@ mod tests {
             let (id, quota) =
                 (CounterId::Address(Group(caller as u64)), Quota::new(1, 60_000, None));
             let (budget, quota) = ("login".into(), quota.unwrap());
-            let entry = Entry { budget, id, quota, block_ms: 0, rate_varies: false, shadow: false };
+            let entry = Entry { budget, id, quota, block_ms: 0, longest_ms: 0, shadow: false };
             let answer = Answer { done, left_ms: 60_000, amount: 1, ..Answer::UNTOUCHED };
             spent.charge(&[entry], 1, pin!(ready(Reply::Answered([answer][..].into())))).await;
         };

@@ -55,7 +55,7 @@ async fn across_slots(router: &Router, transaction: &Transaction) -> Option<Repl
         (_, []) => Vec::new(),
         _ => vec![ask(router, keyspace.command(None, operation, entries)).await],
     };
-    let is_known = is_whole && answers.iter().all(Option::is_some)
+    let is_known = is_whole && is_answered(entries, &answers)
         || matches!(operation, Operation::Charge { .. }) && is_refused(entries, &answers);
     let answers = answers.into_iter().map(|answer| answer.unwrap_or(Answer::UNTOUCHED));
     is_known.then(|| Reply::Answered(answers.collect()))
@@ -71,8 +71,7 @@ async fn charge(
     let keyspace = &router.context.keyspace;
     let half = |half, entry| ask(router, keyspace.half(half, cost, entry));
     let answers = join_all(entries.iter().map(|entry| half(Half::Count, entry))).await;
-    let stands =
-        !is_refused(entries, &answers) && (carries_on || answers.iter().all(Option::is_some));
+    let stands = !is_refused(entries, &answers) && (carries_on || is_answered(entries, &answers));
 
     let give_back = async |(entry, answer): (&Entry, Option<Answer>)| match answer? {
         charged @ Answer { done: true, ends, .. } if !stands => {
@@ -94,6 +93,13 @@ async fn charge(
         (_, answer) => Some(answer),
     };
     join_all(entries.iter().zip(answers).map(block)).await
+}
+
+/// A shadow's dead shard does not stop the others, if there are any.
+fn is_answered(entries: &[Entry], answers: &[Option<Answer>]) -> bool {
+    let has_enforced = entries.iter().any(|entry| !entry.shadow);
+    let can_do_without = |entry: &Entry| entry.shadow && has_enforced;
+    entries.iter().zip(answers).all(|(entry, answer)| answer.is_some() || can_do_without(entry))
 }
 
 fn is_refused(entries: &[Entry], answers: &[Option<Answer>]) -> bool {

@@ -27,6 +27,7 @@ pub(super) fn with_budgets(policy: Policy) -> Policy {
     let on = |rule: BudgetRule, routes: &[&str]| {
         rule.routes(routes.iter().map(|route| format!("POST {route}")))
     };
+    let plans = |pro_limit| BudgetRule::new(1, DAY).burst(3).tier("pro", pro_limit, Some(9));
     let [a, b, c, s] = MODEL;
     policy
         .budget(a.0, on(BudgetRule::new(a.1, HOUR), a.2))
@@ -43,7 +44,9 @@ pub(super) fn with_budgets(policy: Policy) -> Policy {
         .budget("would-block", on(BudgetRule::new(1, HOUR).block(DAY).shadow(), &["/guarded"]))
         .budget("brief-block", BudgetRule::new(1, MOMENT).block(5 * MOMENT))
         .budget("window-plans", BudgetRule::new(4, DAY).tier("pro", 10, None))
-        .budget("bucket-plans", BudgetRule::new(1, DAY).burst(3).tier("pro", 20, Some(9)))
+        .budget("bucket-plans", plans(20))
+        .budget("same-rate-plans", plans(1))
+        .budget("blocking-plans", plans(20).block(HOUR))
 }
 
 pub(super) async fn suite(replicas: &Replicas, atomic: Atomic) {
@@ -57,6 +60,7 @@ pub(super) async fn suite(replicas: &Replicas, atomic: Atomic) {
     a_block_outlasts_the_window_and_is_not_extended(replicas).await;
     a_replay_neither_charges_nor_blocks_its_visitor(replicas).await;
     a_change_of_plan_keeps_the_count(replicas).await;
+    a_change_of_plan_keeps_a_block(replicas).await;
 }
 
 impl Replicas {
@@ -217,13 +221,15 @@ async fn a_replay_neither_charges_nor_blocks_its_visitor(replicas: &Replicas) {
 }
 
 async fn a_change_of_plan_keeps_the_count(replicas: &Replicas) {
-    for name in ["window-plans", "bucket-plans"] {
+    for name in ["window-plans", "bucket-plans", "same-rate-plans"] {
         let [here, there] = replicas.budget(name);
         let (free, pro) = (Account::verified("ada"), Account::verified("ada").tier("pro"));
         assert_eq!(admitted(&here, &free, 5).await, 4, "{name}");
         assert_eq!(remaining(&there, &pro).await, 6, "{name}");
         assert_eq!(admitted(&here, &pro, 10).await, 6, "{name}");
         assert_eq!(admitted(&there, &free, 1).await, 0, "{name}");
+        assert_eq!(remaining(&there, &free).await, 0, "{name}");
+        assert_eq!(remaining(&here, &pro).await, 0, "{name}: a smaller plan forgives nothing");
 
         let (free, pro) = (Account::verified("bob"), Account::verified("bob").tier("pro"));
         let receipt = here.charge(&pro).await.unwrap();
@@ -231,6 +237,13 @@ async fn a_change_of_plan_keeps_the_count(replicas: &Replicas) {
         assert!(here.refund(receipt).await);
         assert_eq!(admitted(&there, &free, 5).await, 1, "{name}");
     }
+}
+
+async fn a_change_of_plan_keeps_a_block(replicas: &Replicas) {
+    let [here, there] = replicas.budget("blocking-plans");
+    assert_eq!(admitted(&here, &Account::verified("ada"), 5).await, 4);
+    let refusal = there.charge(&Account::verified("ada").tier("pro")).await.unwrap_err();
+    assert!(is_nearly(&refusal, DAY), "{refusal:?}");
 }
 
 fn is_nearly(refusal: &Refusal, wait: Duration) -> bool {
