@@ -278,3 +278,16 @@ test('an edited policy file is reloaded into the limiter that it had', async (t)
   await assert.rejects(edit(0), { name: 'ConfigError' });
   assert.equal(await left(await edit(5)), 2);
 });
+
+test('a remote function pays for its own name, without the base path or what follows', async () => {
+  for (const [route, path] of [
+    ['/_app/remote/{*rest}', '/app/_app/remote/h/login'],
+    ['/_app/remote/{h}/login', '/_app/remote/h/login/x'],
+    ['/_app/remote/{h}/login', '/app/_app/remote/h/login/_app/remote/h/other'],
+    ['/app/_app/remote/{*rest}', '/app/_app/remote/h/login'],
+  ]) {
+    const { handle } = hooksFor({ routes: [`POST ${route}`] });
+    const send = () => handle({ event: eventFor(path, { isRemoteRequest: true }), resolve: ok });
+    assert.deepEqual([(await send()).status, (await send()).status], [200, 429], path);
+  }
+});

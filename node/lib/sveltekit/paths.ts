@@ -10,7 +10,7 @@ const BRACKETS = /\[(\[)?(\.\.\.)?([\w-]+)(?:=[\w-]+)?\]\]?|((?:\[[ux]\+[\da-f-]
 export function pathsOf(event: RequestEvent): string[] {
   const { method, url: sent } = event.request;
   // Here `url`, `route` and `params` are whatever the client put in a header.
-  if (event.isRemoteRequest) return [new URL(sent).pathname];
+  if (event.isRemoteRequest) return remotePaths(new URL(sent).pathname);
 
   const { id } = event.route;
   const pages = [event.url.pathname, ...(id === null ? [] : routePaths(id, event.params))];
@@ -23,6 +23,12 @@ export function pathsOf(event: RequestEvent): string[] {
   const remote = query.get('/remote')?.split('/').slice(0, 2).map(encodeURIComponent).join('/');
   if (remote) actions.push(`/_app/remote/${remote}`);
   return [...new Set([...pages, ...actions])];
+}
+
+/** The base path comes before a function's hash and name, and anything may come after them. */
+function remotePaths(sent: string): string[] {
+  const own = sent.match(/\/_app\/remote\/[^/]*\/[^/]*/)?.[0] ?? sent;
+  return [...new Set([sent, own])];
 }
 
 /**
