@@ -25,6 +25,11 @@ function setUp(options) {
   return { jar, ...harmony({ policy: new Limiter({ address, budgets }), ...next, ...options }) };
 }
 
+function deviceOfAda() {
+  const logins = new LoginBudget(new Limiter({ budgets }).budget('emails'), { keys });
+  return logins.remember('ada@example.org', { headers: {} });
+}
+
 test('it does not start unless the policy says that a proxy is in front', () => {
   const proxied = { ...address, trusted_proxies: ['private', 'loopback'] };
   for (const policy of [{ budgets }, { address: proxied, budgets }]) {
@@ -88,8 +93,7 @@ test("a reload's header applies at once", async () => {
 });
 
 test('of several backends each has its own key, and only the first knows devices', async (t) => {
-  const logins = new LoginBudget(new Limiter({ budgets }).budget('emails'), { keys });
-  const device = logins.remember('ada@example.org', { headers: {} });
+  const device = deviceOfAda();
   const answer = (_, response) => {
     device.addTo(response);
     response.end();
@@ -125,4 +129,31 @@ test('of several backends each has its own key, and only the first knows devices
     ],
   );
   assert.throws(() => setUp({ backend: [backend[0], backend[0]] }), /the same `url`/);
+});
+
+test("a call beside the backend's prefix is no call to the backend", async (t) => {
+  const device = deviceOfAda();
+  const { url, seen } = await recorder(t, (_, response) => {
+    device.addTo(response);
+    response.end();
+  });
+  const { name, value } = device.parts();
+  const headers = () => new Headers({ ...SENT, cookie: `${name}=${value}` });
+  const backend = { url: `${url}/auth`, attest: ['POST /x'], keys };
+  async function call(path) {
+    const { admit, jar } = setUp({ backend, headers });
+    await (await admit('login')).fetch(url + path, POST);
+    const sent = seen.pop().headers;
+    return { gets: 'cookie' in sent, sets: jar.length > 0, signed: HEADER in sent };
+  }
+  for (const path of ['/other', '/authors/x', '/auth/../other', '/?/auth/']) {
+    assert.deepEqual(await call(path), { gets: false, sets: false, signed: false }, path);
+  }
+  for (const path of ['/auth', '/auth?a=b', '/auth/x', '//%61uth/x']) {
+    assert.deepEqual(
+      await call(path),
+      { gets: true, sets: true, signed: path.endsWith('x') },
+      path,
+    );
+  }
 });

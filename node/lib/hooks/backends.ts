@@ -1,6 +1,7 @@
 import { Backend, type BackendOptions, type Send, sendElsewhere } from '../backend.js';
 import { ConfigError } from '../config-error.js';
 import { DeviceCookie } from '../device.js';
+import { normalForm } from '../portable/destination.js';
 import type { Visit } from './visit.js';
 
 /** An application's backends, if it has any. Only the first has to do with the device cookie. */
@@ -20,10 +21,7 @@ export class Backends {
 
   /** Sends a request to any URL, by the rules of the backend that is there. */
   async forward(request: Request, visit: Visit | undefined, send: Send): Promise<Response> {
-    const { url } = request;
-    const backend =
-      this.#all.find(({ base }) => url.startsWith(base)) ??
-      this.#all.find(({ origin }) => url.startsWith(`${origin}/`));
+    const backend = this.#at(request.url);
     if (!backend) return sendElsewhere(request, send);
     const isFirst = backend === this.#first;
     const response = await backend.forward(request, visit?.admission, send, isFirst);
@@ -40,6 +38,15 @@ export class Backends {
     }
     if (!this.#first) throw new ConfigError('a call to a path needs the option `backend`');
     return keepDevice(await this.#first.fetch(target, visit.admission, init), visit);
+  }
+
+  /** Other services may share a backend's origin, so its prefix must match, in some spelling. */
+  #at(url: string): Backend | undefined {
+    return this.#all.find(
+      ({ base, origin }) =>
+        url.startsWith(base) ||
+        (url.startsWith(`${origin}/`) && `${origin}${normalForm(new URL(url))}/`.startsWith(base)),
+    );
   }
 }
 

@@ -48,7 +48,7 @@ export class Destination {
 }
 
 /** The spelling that proxies leave alone. A URL's path is ASCII, and has no dot segments. */
-function normalForm({ pathname }: URL): string {
+export function normalForm({ pathname }: URL): string {
   const respell = (text: string) => {
     const byte = text.length === 1 ? text.charCodeAt(0) : Number.parseInt(text.slice(1), 16);
     const character = String.fromCharCode(byte);
