@@ -3,7 +3,7 @@ import { configure } from './config-error.js';
 import type * as native from './native.js';
 import { addon } from './native.js';
 import { checkOptions, isText } from './options.js';
-import { relocate } from './relocate.js';
+import { optionsOf, relocate } from './relocate.js';
 import { HEADER, Signer, type SignerOptions } from './signer.js';
 
 export interface BackendOptions extends SignerOptions {
@@ -70,18 +70,28 @@ export class Backend {
    * admission. The visitor's device cookie goes with it. A redirect is returned, never followed.
    */
   async fetch(path: string, admission?: Admission, init?: RequestInit): Promise<Response> {
-    const given = this.#destination.url(path);
-    // Its members are not its own, so it cannot be spread.
-    if (init instanceof Request) return this.forward(new Request(given, init), admission, fetch);
+    return this.fetchUrl(this.#destination.url(path), admission, init);
+  }
 
+  /**
+   * @internal As `fetch`, for a whole URL. No `Request` is made: Next.js would make it anew, without
+   * its length, its `dispatcher` or a lasting hold on its signal.
+   */
+  async fetchUrl(
+    given: string,
+    admission: Admission | undefined,
+    options: RequestInit | undefined,
+    withDevice: boolean = true,
+  ): Promise<Response> {
+    const init = options instanceof Request ? await optionsOf(options) : options;
     const method = normalMethod(init?.method);
     const [url, proof] = this.#signer.attest(this.#destination, method, given, admission);
     const headers = new Headers(init?.headers);
-    prepare(headers, proof, admission);
+    prepare(headers, proof, withDevice ? admission : undefined);
     const deadline = new AbortController();
     const signal = init?.signal ? AbortSignal.any([init.signal, deadline.signal]) : deadline.signal;
     const pending = fetch(url, { ...init, headers, redirect: unfollowed(init?.redirect), signal });
-    return this.#inTime(pending, deadline, [signal]);
+    return this.#inTime(pending, deadline, [signal, options]);
   }
 
   /** @internal As `fetch`, for a request that is made already and a framework's own `fetch`. */
@@ -109,7 +119,7 @@ export class Backend {
   async #inTime(
     pending: Promise<Response>,
     deadline: AbortController,
-    chain: object[],
+    chain: unknown[],
   ): Promise<Response> {
     const timer = setTimeout(() => {
       const problem = `the backend did not answer within ${this.#timeoutMs} ms`;
@@ -155,8 +165,16 @@ export async function sendElsewhere(request: Request, send: Send): Promise<Respo
   return keepAbortable(await send(outgoing), [request, outgoing]);
 }
 
+/** @internal As `sendElsewhere`, for the arguments of `fetch`. */
+export async function fetchElsewhere(url: string, options?: RequestInit): Promise<Response> {
+  const init = options instanceof Request ? await optionsOf(options) : options;
+  const headers = new Headers(init?.headers);
+  headers.delete(HEADER);
+  return keepAbortable(await fetch(url, { ...init, headers }), [options]);
+}
+
 /** Naming `chain` after the `await` is also what holds it until the response begins. */
-function keepAbortable(response: Response, chain: object[]): Response {
+function keepAbortable(response: Response, chain: unknown[]): Response {
   if (response.body) abortChains.set(response.body, chain);
   return response;
 }

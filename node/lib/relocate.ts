@@ -1,8 +1,13 @@
 /** `request` at another URL, which `new Request` has no way to say. It uses the body up. */
 export async function relocate(request: Request, url: string): Promise<Request> {
-  const { method, headers, cache, credentials, integrity, mode } = request;
-  const init = { method, headers, cache, credentials, integrity, mode, duplex: 'half' };
-  return new Request(url, { ...init, body: await bodyOf(request) } as RequestInit);
+  return new Request(url, await optionsOf(request));
+}
+
+/** A request's members are not its own, so it cannot be spread. It uses the body up. */
+export async function optionsOf(request: Request): Promise<RequestInit> {
+  const { method, headers, cache, credentials, integrity, mode, redirect, signal } = request;
+  const init = { method, headers, cache, credentials, integrity, mode, redirect, signal };
+  return { ...init, duplex: 'half', body: await bodyOf(request) } as RequestInit;
 }
 
 /** Bytes stay bytes, or they would lose their length, and some backends read no chunked body. */

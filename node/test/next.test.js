@@ -157,3 +157,43 @@ test("a call beside the backend's prefix is no call to the backend", async (t) =
     );
   }
 });
+
+/** As Next.js patches it: a `Request` is made anew from its parts, and its body as a stream. */
+function patchFetch(t) {
+  const [original, calls] = [fetch, []];
+  t.after(() => {
+    globalThis.fetch = original;
+  });
+  globalThis.fetch = (input, init) => {
+    calls.push(init);
+    if (!(input instanceof Request)) return original(input, init);
+    const { url, method, headers, body, redirect, signal } = new Request(input, init);
+    return original(new Request(url, { method, headers, body, redirect, signal, duplex: 'half' }));
+  };
+  return calls;
+}
+
+test("a call keeps its length, signal and options through Next's fetch", async (t) => {
+  const [{ url, seen }, elsewhere] = [await recorder(t), await recorder(t)];
+  const visit = await setUp({ backend: { url, attest: ['POST /x'], keys } }).admit('login');
+  const calls = patchFetch(t);
+  const init = { ...POST, body: 'four', next: { revalidate: 0 } };
+  for (const target of ['/x', `${url}/x`, new URL(`${url}/x`), `${elsewhere.url}/x`]) {
+    await visit.fetch(target, init);
+    assert.equal(calls.at(-1).next, init.next);
+    await visit.fetch(target, new Request('http://bff/', init));
+  }
+  const arrived = ({ headers }) => [headers['content-length'], HEADER in headers];
+  assert.deepEqual(seen.map(arrived), Array(6).fill(['4', true]));
+  assert.deepEqual(elsewhere.seen.map(arrived), Array(2).fill(['4', false]));
+  // The signal of a `Request` that is made on the way stops following once that is collected.
+  for (const given of calls.slice(0, 6)) assert.ok(given.signal);
+});
+
+test('a call to a whole URL has the time-out of its backend', async (t) => {
+  const { url } = await recorder(t, () => {});
+  const backend = { url, attest: ['POST /x'], keys, timeoutMs: 20 };
+  const visit = await setUp({ backend }).admit('login');
+  patchFetch(t);
+  await assert.rejects(visit.fetch(`${url}/x`, POST), { name: 'TimeoutError' });
+});

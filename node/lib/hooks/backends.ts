@@ -1,4 +1,10 @@
-import { Backend, type BackendOptions, type Send, sendElsewhere } from '../backend.js';
+import {
+  Backend,
+  type BackendOptions,
+  fetchElsewhere,
+  type Send,
+  sendElsewhere,
+} from '../backend.js';
 import { ConfigError } from '../config-error.js';
 import { DeviceCookie } from '../device.js';
 import { normalForm } from '../portable/destination.js';
@@ -31,10 +37,12 @@ export class Backends {
   /** Calls a path of the first backend, or any URL. */
   async fetch(target: string | URL, visit: Visit, init?: RequestInit): Promise<Response> {
     if (typeof target !== 'string' || !target.startsWith('/')) {
-      // A request that is made anew for its path's normal form would lose Node's own option.
-      const { dispatcher } = (init ?? {}) as { dispatcher?: unknown };
-      const send: Send = (request) => fetch(request, { dispatcher } as RequestInit);
-      return this.forward(new Request(target, init), visit, send);
+      const { href } = new URL(target);
+      const backend = this.#at(href);
+      if (!backend) return fetchElsewhere(href, init);
+      const isFirst = backend === this.#first;
+      const response = await backend.fetchUrl(href, visit.admission, init, isFirst);
+      return isFirst ? keepDevice(response, visit) : response;
     }
     if (!this.#first) throw new ConfigError('a call to a path needs the option `backend`');
     return keepDevice(await this.#first.fetch(target, visit.admission, init), visit);
