@@ -88,6 +88,11 @@ export function harmony(options: HarmonyOptions): Harmony {
     return visit;
   }
 
+  async function setDevice(visit: Visit): Promise<void> {
+    const cookie = visit.device?.parts();
+    if (cookie) (await options.cookies()).set({ ...cookie, ...COOKIE_ATTRIBUTES });
+  }
+
   function admitted(visit: Visit, languages: () => string | null): Admitted {
     return {
       address: visit.admission?.address,
@@ -118,7 +123,13 @@ export function harmony(options: HarmonyOptions): Harmony {
         } catch (error) {
           return refusalIn(error).toResponse(languages());
         }
-        return visit.complete(await handler(request, admitted(visit, languages), context));
+        try {
+          return visit.complete(await handler(request, admitted(visit, languages), context));
+        } catch (error) {
+          // `redirect()` throws, and Next.js then makes the response.
+          await setDevice(visit);
+          throw error;
+        }
       };
     },
 
@@ -136,8 +147,7 @@ export function harmony(options: HarmonyOptions): Harmony {
         // An action has no response to complete, so the cookie is set as soon as it arrives.
         async fetch(target, init) {
           const response = await load().backends.fetch(target, visit, init);
-          const cookie = visit.device?.parts();
-          if (cookie) (await options.cookies()).set({ ...cookie, ...COOKIE_ATTRIBUTES });
+          await setDevice(visit);
           return response;
         },
       };

@@ -197,3 +197,20 @@ test('a call to a whole URL has the time-out of its backend', async (t) => {
   patchFetch(t);
   await assert.rejects(visit.fetch(`${url}/x`, POST), { name: 'TimeoutError' });
 });
+
+test('a handler that throws, as redirect() does, still sets the device cookie', async (t) => {
+  const device = deviceOfAda();
+  const { url } = await recorder(t, (_, response) => {
+    device.addTo(response);
+    response.end();
+  });
+  const { route, jar } = setUp({ backend: { url, attest: ['POST /x'], keys } });
+  const redirect = new Error('NEXT_REDIRECT');
+  const handler = route('login', async (_, visit) => {
+    await visit.fetch('/x', POST);
+    throw redirect;
+  });
+  await assert.rejects(handler(post()), (error) => error === redirect);
+  const attributes = { path: '/', secure: true, httpOnly: true, sameSite: 'lax' };
+  assert.deepEqual(jar, [{ ...device.parts(), ...attributes }]);
+});
