@@ -9,6 +9,7 @@ import { parse } from 'devalue';
 import { HEADER, Keys, Limiter } from 'harmony-visitor';
 import { harmony } from 'harmony-visitor/sveltekit';
 import { eventFor } from './support/events.js';
+import { runScript } from './support/script.js';
 import { KEY, recorder } from './support/servers.js';
 
 const keys = Keys.parse(KEY);
@@ -290,4 +291,33 @@ test('a remote function pays for its own name, without the base path or what fol
     const send = () => handle({ event: eventFor(path, { isRemoteRequest: true }), resolve: ok });
     assert.deepEqual([(await send()).status, (await send()).status], [200, 429], path);
   }
+});
+
+test('one policy cannot be counted twice by giving it other options', async (t) => {
+  const folder = await mkdtemp(join(tmpdir(), 'harmony-'));
+  t.after(() => rm(folder, { recursive: true }));
+  const file = join(folder, 'policy.toml');
+  await writeFile(file, 'budgets.login = { limit = 8, per = "1h" }');
+  for (const policy of [file, { budgets: { twice: { limit: 8, per: '1h' } } }]) {
+    const { limiter } = harmony({ policy });
+    for (const options of [
+      { defaultLanguage: 'fr' },
+      { messages: { en: { unavailable: 'Later.' } } },
+      { rateLimitFields: 'off' },
+    ]) {
+      const mistake = { name: 'ConfigError', message: /already in use with other/ };
+      assert.throws(() => harmony({ policy, ...options }), mistake);
+    }
+    assert.equal(harmony({ policy }).limiter, limiter);
+  }
+});
+
+test('in development, where that is an edit, it only warns', async () => {
+  const { stderr } = await runScript(
+    `import { harmony } from 'harmony-visitor/sveltekit';
+    const policy = { budgets: { login: { limit: 8, per: '1h' } } };
+    for (const defaultLanguage of ['en', 'fr', 'fr']) harmony({ policy, defaultLanguage });`,
+    { NODE_ENV: 'development' },
+  );
+  assert.equal(stderr.match(/already in use with other/g)?.length, 1);
 });
