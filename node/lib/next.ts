@@ -5,6 +5,7 @@ import type { Subject } from './budget.js';
 import { ConfigError, configure } from './config-error.js';
 import {
   type Awaitable,
+  limiterOnFirstUse,
   type Refused,
   refusePublicKey,
   type Setup,
@@ -154,7 +155,7 @@ export function harmony(options: HarmonyOptions): Harmony {
     },
 
     get limiter() {
-      return load().limiter;
+      return loaded?.limiter ?? limiterOnFirstUse(load);
     },
   };
 }

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { HEADER, Keys, Limiter, LoginBudget } from 'harmony-visitor';
 import { harmony } from 'harmony-visitor/next';
+import { runScript } from './support/script.js';
 import { KEY, recorder } from './support/servers.js';
 
 const keys = Keys.parse(KEY);
@@ -213,4 +214,19 @@ test('a handler that throws, as redirect() does, still sets the device cookie', 
   await assert.rejects(handler(post()), (error) => error === redirect);
   const attributes = { path: '/', secure: true, httpOnly: true, sameSite: 'lax' };
   assert.deepEqual(jar, [{ ...device.parts(), ...attributes }]);
+});
+
+test('a build loads nothing, even if the module takes `limiter`', async () => {
+  const { stdout } = await runScript(
+    `import * as next from 'harmony-visitor/next';
+    import * as sveltekit from 'harmony-visitor/sveltekit';
+    const forNext = (policy) => next.harmony({ policy, headers() {}, cookies() {} });
+    for (const make of [forNext, (policy) => sveltekit.harmony({ policy })]) {
+      const { limiter: unused } = make('missing.toml');
+      const { limiter } = make(${JSON.stringify({ address, budgets })});
+      console.log(String((await limiter.peek({ address: '203.0.113.7' })).login.limit));
+    }`,
+    { NEXT_PHASE: 'phase-production-build', SVELTEKIT_FORK: 'true' },
+  );
+  assert.equal(stdout, '2\n2\n');
 });

@@ -47,6 +47,18 @@ export function setUp(options: SharedOptions): Setup {
   return { limiter: limiterOf(options), backends: new Backends(options.backend) };
 }
 
+/** @internal For a build, in which a module may export the limiter but has nothing to load it from. */
+export function limiterOnFirstUse(load: () => Setup): Limiter {
+  return new Proxy(Object.create(Limiter.prototype), {
+    get(unloaded, name) {
+      if (!(name in unloaded) && name !== 'native') return undefined;
+      const { limiter } = load();
+      const member = Reflect.get(limiter, name);
+      return typeof member === 'function' ? member.bind(limiter) : member;
+    },
+  });
+}
+
 /** @internal A framework hands variables with these prefixes to every browser. */
 export function refusePublicKey(...prefixes: string[]): void {
   for (const name of prefixes.map((prefix) => `${prefix}HARMONY_BFF_VISITOR_KEY`)) {
