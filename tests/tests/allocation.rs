@@ -85,6 +85,8 @@ fn checking_a_proof_allocates_nothing(limiter: &Limiter) {
 
 fn huge_inputs_leave_nothing_behind(limiter: &Limiter) {
     let verifier = Verifier::new(TestBff::new(limiter.clock().clone()).keys(), limiter.clone());
+    // The first email that is not ASCII builds a table of letters, which is kept.
+    limiter.budget("all").unwrap().local().charge(Email("É")).unwrap();
     let before = HEAP.allocated();
     for n in 0..4 {
         let email = format!("{n}{}", "É".repeat(MIB / 2));
