@@ -141,7 +141,11 @@ pub(super) async fn operate(
 
 fn entry(budget: &State, target: &Target) -> Entry {
     let Target { id, quota, block_ms, rate_varies, shadow, .. } = *target;
-    let longest_ms = if rate_varies { budget.rule().longest_span_ms() } else { 0 };
+    let longest_ms = match quota.is_leaky() {
+        true if rate_varies => budget.rule().longest_span_ms(),
+        true => quota.span().as_millis() as u64,
+        false => 0,
+    };
     Entry { budget: Arc::clone(&budget.name), id, quota, block_ms, longest_ms, shadow }
 }
 

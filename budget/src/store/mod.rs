@@ -48,8 +48,7 @@ pub(crate) struct Entry {
     /// How long the first charge that finds no room blocks the caller, or 0. A block lasts at
     /// least until there is room.
     pub(crate) block_ms: u64,
-    /// For a bucket that may have been charged on another tier, the longest that any tier's takes
-    /// to drain. Else 0.
+    /// For a bucket, the longest that it takes to drain on any tier that it may be on. Else 0.
     pub(crate) longest_ms: u64,
     /// Whether the other entries are charged even if this one has no room.
     pub(crate) shadow: bool,

@@ -18,6 +18,7 @@ use crate::support::{
 const VISITOR: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 7));
 const WINDOW: &str = "test:v1:window:login:ip:203.0.113.7";
 const BUCKET: &str = "test:v1:bucket:login:ip:203.0.113.7";
+const RATE: &str = "test:v1:rate:{test:v1:bucket:login:ip:203.0.113.7}";
 
 /// Replicas of two releases share a store during a roll-out. A change here needs a new version.
 #[tokio::test]
@@ -46,12 +47,14 @@ async fn version_1_is_pinned() {
     let keys = [
         BUCKET,
         &once,
+        RATE,
         "test:v1:window:login:account:83f261bfda0ea889d87a4b6b78714236",
         "test:v1:window:login:ip:2001:db8:0:1::",
         WINDOW,
         "test:v1:window:login:key:6cb3f567e1c3cf302a56cae2a8efd209",
     ];
     assert_eq!(server.keys().await, keys);
+    assert_eq!(server.ask::<String>(&format!("GET {RATE}")).await, "7/3600000");
     // A seventh of an hour is 514,286 ms, less 2 drops of 1/7 ms.
     for (key, lasts, amount) in [(WINDOW, 3_600_000, 3), (BUCKET, 514_286, 2)] {
         let stored = read(&server, key).await;
@@ -94,7 +97,8 @@ async fn a_lost_expiry_is_repaired() {
     assert!(expires(BUCKET).await);
     server.run(&format!("PERSIST {BUCKET}")).await;
     assert_eq!(remaining(&bucket, VISITOR).await, 8);
-    assert_eq!(server.keys().await, [WINDOW]);
+    assert_eq!(server.keys().await, [RATE, WINDOW]);
+    assert!((1..=7200).contains(&server.ask::<i64>(&format!("TTL {RATE}")).await));
 
     let bff = TestBff::new(Clock::system());
     let [here, there] = [(); 2].map(|()| Verifier::new(bff.keys(), limiter(strict(&server.url()))));

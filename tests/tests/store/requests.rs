@@ -26,8 +26,8 @@ async fn a_nonce_and_three_budgets_take_one_round_trip() {
             let mut commands = store.take_commands();
             commands.retain(|words| words[0] != "INFO" && !words.concat().contains("probe"));
             let [command] = &commands[..] else { panic!("{commands:?}") };
-            // The nonce, three counters and a block.
-            assert_eq!((command[0].as_str(), command[2].as_str()), ("EVALSHA", "5"));
+            // The nonce, three counters, a block and the bucket's rate.
+            assert_eq!((command[0].as_str(), command[2].as_str()), ("EVALSHA", "6"));
         }
         let block = format!("test:v1:block:{{test:v1:window:third:ip:{visitor}}}");
         assert_eq!(server.ask::<String>(&format!("GET {block}")).await, "1");

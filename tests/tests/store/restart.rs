@@ -82,6 +82,37 @@ async fn a_spent_caller_stays_spent_when_a_reload_changes_the_algorithm() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run scripts/test"]
+async fn a_bucket_keeps_its_count_when_a_new_policy_changes_its_rate() {
+    let server = Server::redis("").await;
+    let replica = |limit, per| {
+        let policy = Policy::new().budget("login", BudgetRule::new(limit, per).burst(9));
+        Limiter::new(policy.store(strict(&server.url()))).unwrap().budget("login").unwrap()
+    };
+    let before = replica(10, HOUR);
+    for after in
+        [replica(1, HOUR), replica(10, 24 * HOUR), replica(40, HOUR), replica(10, HOUR / 4)]
+    {
+        let caller = newcomer();
+        assert_eq!(admitted(&before, caller, 7).await, 7);
+        assert_eq!(admitted(&after, caller, 9).await, 3);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run scripts/test"]
+async fn a_peek_by_another_policy_changes_nothing() {
+    let (server, caller) = (Server::redis("").await, newcomer());
+    let replica = |per| {
+        let policy = Policy::new().budget("login", BudgetRule::new(1, per));
+        Limiter::new(policy.store(strict(&server.url()))).unwrap().budget("login").unwrap()
+    };
+    assert_eq!(admitted(&replica(24 * HOUR), caller, 1).await, 1);
+    assert!(replica(HOUR).peek(caller).await.unwrap().reset() <= HOUR);
+    assert!(replica(24 * HOUR).peek(caller).await.unwrap().reset() > 23 * HOUR);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run scripts/test"]
 async fn a_short_block_lasts_until_there_is_room_again() {
     let server = Server::redis("").await;
     for rule in [BudgetRule::new(1, HOUR), BudgetRule::new(1, HOUR).burst(0)] {

@@ -107,12 +107,12 @@ impl Keyspace {
             command.add_key(format_args!("{prefix}:once:{}", const_hex::display(token)));
             command.claim_ms = Some(lifetime.as_millis().max(1) as u64);
         }
-        for Entry { budget, id, quota, block_ms, longest_ms, .. } in entries {
+        for Entry { budget, id, quota, block_ms, .. } in entries {
             // The algorithm is in the key, because each reads the value in its own way.
             let algorithm = if quota.is_leaky() { "bucket" } else { "window" };
             let key = format_args!("{prefix}:{algorithm}:{budget}:{id}");
             command.add_key(key);
-            for (kind, is_kept) in [("block", *block_ms > 0), ("rate", *longest_ms > 0)] {
+            for (kind, is_kept) in [("block", *block_ms > 0), ("rate", quota.is_leaky())] {
                 if is_kept {
                     command.add_key(format_args!("{prefix}:{kind}:{{{key}}}"));
                 }

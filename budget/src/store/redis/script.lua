@@ -55,13 +55,13 @@ local function save(key, ends, amount)
     values[key] = false
     return 0, 0
   end
-  call('SET', key, digits(amount), 'PXAT', digits(ends))
+  call('SET', key, type(amount) == 'string' and amount or digits(amount), 'PXAT', digits(ends))
   values[key] = amount
   return ends, amount
 end
 
 -- Anything that is not a live counter counts as none.
-local function load(key, leaky, span)
+local function load(key, leaky, span, may_write)
   local amount = values[key] and tonumber(values[key])
   if not (amount and amount >= 0 and amount <= MAX_COUNT and amount % 1 == 0) then return 0, 0 end
   local ends = call('PEXPIRETIME', key)
@@ -69,8 +69,8 @@ local function load(key, leaky, span)
   if ends == NO_EXPIRY then return save(key, leaky and 0 or now + span, amount) end
   if ends <= now then return 0, 0 end
   -- The policy has changed, or the clock has stepped back.
-  if ends > now + span then return save(key, now + span, amount) end
-  return ends, amount
+  if ends > now + span and may_write then return save(key, now + span, amount) end
+  return min(ends, now + span), amount
 end
 
 local function level(rule, ends, amount)
@@ -84,23 +84,26 @@ end
 
 local function fill(key, rule, drops)
   local ends, amount = bucket(rule, drops)
-  if rule.rate_name then save(rule.rate_name, ends, rule.rate) end
+  save(rule.rate_name, ends, rule.pace)
   return save(key, ends, amount)
 end
 
--- A bucket that may have been filled on another tier, with the same attempts in it. One that
--- overflows this tier leaks on at its own rate, and stays as it is so that none of it is lost.
+-- A bucket that may have been filled on another tier or policy, with the same attempts in it. One
+-- that overflows now leaks on at its own rate, and stays as it is so that none of it is lost.
 local function convert(key, rule, may_write)
-  local ends, amount = load(key, true, rule.longest)
+  local pace, rate, scale = values[rule.rate_name], rule.rate, 1
+  if pace and pace ~= rule.pace then
+    local limit, per = string.match(pace, '^([1-9]%d*)/([1-9]%d*)$')
+    if limit then scale, rate = rule.per / per, limit * (rule.per / per) end
+  end
+  local ends, amount = load(key, true, ceil(rule.longest * max(1, rule.rate / rate)), may_write)
   if ends == 0 then return 0, 0 end
-  local rate = values[rule.rate_name] and tonumber(values[rule.rate_name])
-  if not (rate and rate >= 1 and rate <= MAX_COUNT) then rate = rule.rate end
-  local drops = max(0, (ends - now) * rate - amount)
+  local drops = max(0, ceil((ends - now) * rate - amount * scale))
   if drops > rule.depth then
     ends, amount = bucket(rule, rule.depth)
     return ends + ceil((drops - rule.depth) / rate), amount
   end
-  if may_write and rate ~= rule.rate then return fill(key, rule, drops) end
+  if may_write and pace and pace ~= rule.pace then return fill(key, rule, drops) end
   return bucket(rule, drops)
 end
 
@@ -117,7 +120,7 @@ local function refund(key, rule, ends, amount, charge_ends)
   if rule.leaky then
     local not_yet_leaked = min(rule.weight, (charge_ends - now) * rule.rate)
     local drops = max(0, level(rule, ends, amount) - not_yet_leaked)
-    if rule.rate_name and drops > rule.depth then return 1, ends, amount end
+    if drops > rule.depth then return 1, ends, amount end
     return 1, fill(key, rule, drops)
   end
   if ends ~= charge_ends then return 0, ends, amount end
@@ -164,9 +167,10 @@ local function read(text)
     local unit = leaky and per or 1
     plan[#plan + 1] = {
       leaky = leaky, shadow = shadow == '1', rate = rate, block = block, longest = longest,
+      per = per, pace = digits(rate) .. '/' .. digits(per),
       cost = cost, depth = room * unit, weight = cost * unit,
       span = leaky and ceil(room * unit / rate) or per,
-      key = next_key(), block_key = block > 0 and next_key(), rate_key = longest > 0 and next_key(),
+      key = next_key(), block_key = block > 0 and next_key(), rate_key = leaky and next_key(),
     }
   end
   plans[text] = plan
@@ -187,20 +191,21 @@ local function look(plan, rule, first_key)
 
   local done, ends, amount = 0, 0, 0
   rule.rate_name = rule.rate_key and KEYS[first_key + rule.rate_key]
-  if rule.rate_name then
-    ends, amount = convert(key, rule, verb ~= 'peek')
+  local may_write = verb ~= 'peek'
+  if rule.leaky then
+    ends, amount = convert(key, rule, may_write)
   else
-    ends, amount = load(key, rule.leaky, rule.span)
+    ends, amount = load(key, false, rule.span, may_write)
   end
 
   -- 'charge' both counts and blocks. Across slots it is done in halves: 'count', then 'block'.
   -- The wait for room can be an overflow and then a whole bucket, on any tier.
   local longest_block = max(rule.block, rule.span, 2 * rule.longest)
-  local blocked_until = block_key and load(block_key, false, longest_block) or 0
+  local blocked_until = block_key and load(block_key, false, longest_block, may_write) or 0
   if verb == 'refund' then
     done, ends, amount = refund(key, rule, ends, amount, plan.ends)
     if done == 1 and blocked_until > 0 then blocked_until = save(block_key, 0, 0) end
-  elseif verb ~= 'peek' and blocked_until == 0 then
+  elseif may_write and blocked_until == 0 then
     local excess = level(rule, ends, amount) + rule.weight - rule.depth
     if excess <= 0 then
       done = 1
