@@ -194,6 +194,7 @@ components:
             required: [subject, shared, budgets]
             properties:
               subject: { type: string, description: The caller as the log names them. }
+              known_devices_subject: { type: string, description: An email's known devices as the log names them. }
               shared: { type: boolean, description: Whether the counts are a store's and not one server's. }
               budgets:
                 type: object

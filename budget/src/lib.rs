@@ -60,6 +60,7 @@ mod warnings;
 pub use address::{FORWARDING_HEADERS, Peer, is_unnamed_proxy, parse_address, parse_address_in};
 pub use admitted::{Admission, Admitted};
 pub use budget::{Budget, LocalBudget, Receipt};
+pub use caller::Balance;
 pub use count::Standing;
 pub use device::DeviceCookie;
 pub use error::PolicyError;

@@ -162,11 +162,14 @@ async fn ask_server(mut url: Url, action: Action, selection: &Selection) -> Answ
 }
 
 fn print(
-    Statement { subject, shared, budgets }: &Statement,
+    Statement { subject, known_devices_subject, shared, budgets }: &Statement,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let place = if *shared { "the store" } else { "this one server's memory" };
     writeln!(out, "{subject}, in {place}")?;
+    if let Some(known) = known_devices_subject {
+        writeln!(out, "{known}, from known devices")?;
+    }
     for (name, balance) in budgets {
         writeln!(out, "{name}: {}", in_words(balance))?;
         if let Some(known) = &balance.known_devices {

@@ -35,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let Some(call) = faithful::<Charge>(body) else { return };
     DeviceCookie::parse(call.device.as_deref().unwrap_or_default());
     let (Ok(budget), Ok(account)) =
-        (LIMITER.budget(&call.budget), call.subject.on_tier(call.tier.as_deref()))
+        (LIMITER.budget(&call.budget), call.subject.verified(call.tier.as_deref()))
     else {
         return;
     };

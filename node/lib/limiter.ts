@@ -118,10 +118,22 @@ export class Limiter {
     return budget;
   }
 
-  /** Where `subject` stands with each budget, without counting. Rejects if the store is down. */
-  async peek(subject: Subject): Promise<Record<string, Standing & { readonly blocked: boolean }>> {
+  /**
+   * Where `subject` stands with each budget, without counting. An email has `knownDevices` once
+   * they have spent some of their own counter. Rejects if the store is down.
+   */
+  async peek(
+    subject: Subject,
+  ): Promise<
+    Record<string, Standing & { readonly blocked: boolean; readonly knownDevices?: Standing }>
+  > {
     const all = Refusal.unless(await this.native.peek(partsOf(subject)));
-    return Object.fromEntries(all.map(([name, it, blocked]) => [name, { ...it, blocked }]));
+    return Object.fromEntries(
+      all.map(([name, it, blocked, knownDevices]) => [
+        name,
+        { ...it, blocked, ...(knownDevices && { knownDevices }) },
+      ]),
+    );
   }
 
   /** Gives `subject` all of every budget back, and lifts its blocks. Rejects if the store is down. */

@@ -2,7 +2,7 @@
 
 use std::sync::Once;
 
-use harmony_budget::{Messages, Payer, Peer, Plan, RateLimitFields, RequestHead};
+use harmony_budget::{Balance, Messages, Payer, Peer, Plan, RateLimitFields, RequestHead};
 use napi::bindgen_prelude::Either;
 use napi::{Env, Result};
 use napi_derive::napi;
@@ -32,9 +32,10 @@ pub struct Sentences {
     pub unavailable: Option<String>,
 }
 
-/// Each budget's name, where a subject stands with it, and whether it is blocked.
+/// Each budget's name, where a subject stands with it, whether it is blocked, and where an email's
+/// known devices stand.
 #[napi]
-pub type Standings = Vec<(String, Standing, bool)>;
+pub type Standings = Vec<(String, Standing, bool, Option<Standing>)>;
 
 #[napi]
 impl Limiter {
@@ -103,7 +104,16 @@ impl Limiter {
         run(env, async move {
             match limiter.peek(subject.get()).await {
                 Ok(all) => Either::A(
-                    all.into_iter().map(|(name, it)| (name, it.into(), it.is_blocked())).collect(),
+                    all.into_iter()
+                        .map(|(name, Balance { standing, known_devices, .. })| {
+                            (
+                                name,
+                                standing.into(),
+                                standing.is_blocked(),
+                                known_devices.map(Into::into),
+                            )
+                        })
+                        .collect(),
                 ),
                 Err(refusal) => Either::B(Refusal { refusal, limiter }),
             }

@@ -148,3 +148,15 @@ test('no object shows a token', async () => {
     inspect(all, { depth: null, showHidden: true, getters: true }) + JSON.stringify(all);
   assert.doesNotMatch(shown, /v1\./);
 });
+
+test("a peek shows an email's known devices once they have spent something", async () => {
+  const limiter = new Limiter({ budgets: { emails } });
+  const logins = new LoginBudget(limiter.budget('emails'), { keys });
+  const peek = async () => (await limiter.peek({ email: ADA })).emails;
+  assert.equal('knownDevices' in (await peek()), false);
+  await logins.charge(ADA, {
+    headers: { cookie: cookieOf(logins.remember(ADA, { headers: {} })) },
+  });
+  const { remaining, knownDevices } = await peek();
+  assert.deepEqual([remaining, knownDevices.remaining], [2, 1]);
+});

@@ -11,4 +11,9 @@ impl Budget {
     pub async fn peek_known_devices(&self, email: &str) -> Result<Standing, Refusal> {
         self.peek_at(&self.0.plain_target(CounterId::known(email.into()))).await
     }
+
+    /// [`Budget::subject_label`] for those devices.
+    pub fn known_devices_label(&self, email: &str) -> String {
+        CounterId::known(email.into()).label()
+    }
 }

@@ -21,7 +21,7 @@ const POLICY: &str = "
     tiers.pro = { limit = 50, burst = 49 }";
 
 async fn remaining(limiter: &Limiter, subject: Subject<'_>) -> Vec<u32> {
-    limiter.peek(subject).await.unwrap().iter().map(|(_, it)| it.remaining()).collect()
+    limiter.peek(subject).await.unwrap().iter().map(|(_, it)| it.standing.remaining()).collect()
 }
 
 async fn charge(limiter: &Limiter, sealer: &ReceiptSealer) -> String {
@@ -108,6 +108,10 @@ async fn a_reset_gives_one_caller_every_budget_back() {
     logins.charge_cost("ada@example.org", &device, 3).await.unwrap();
     let known = async || window.peek_known_devices("Ada@example.org").await.unwrap().remaining();
     assert_eq!((remaining(&limiter, ADA).await, known().await), (vec![4; 3], 2));
+    let balances = limiter.peek(ADA).await.unwrap();
+    let shown =
+        balances.iter().filter_map(|(name, it)| Some((&**name, it.known_devices?.remaining())));
+    assert_eq!(shown.collect::<Vec<_>>(), [("window", 2)]);
 
     limiter.reset(ADA).await.unwrap();
     assert_eq!((remaining(&limiter, ADA).await, known().await), (vec![5; 3], 5));

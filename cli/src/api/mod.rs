@@ -83,7 +83,7 @@ impl Api {
     async fn charge(&self, call: Charge) -> Result<String, Failure> {
         // Looked up each time, so that a reload may drop it.
         let (budget, cost) = (self.limiter.budget(&call.budget)?, call.cost.unwrap_or(1));
-        let account = call.subject.on_tier(call.tier.as_deref())?;
+        let account = call.subject.verified(call.tier.as_deref())?;
         let receipt = match (&call.subject, &call.device) {
             (who, None) => {
                 let subject = account.as_ref().map_or(who.subject(), Subject::from);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use harmony_support::seconds_up;
-use harmony_verifier::{Limiter, Refusal, Standing, Subject};
+use harmony_verifier::{Limiter, Standing, Subject};
 use serde::{Deserialize, Serialize};
 
 use super::call::{Selection, Who};
@@ -19,6 +19,9 @@ pub(crate) enum Action {
 pub(crate) struct Statement {
     /// As the log names the caller. Empty if the policy has no budget.
     pub(crate) subject: String,
+    /// As the log names an email's known devices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) known_devices_subject: Option<String>,
     /// Whether these are the store's counts, and not one process's.
     pub(crate) shared: bool,
     pub(crate) budgets: BTreeMap<String, Balance>,
@@ -38,41 +41,51 @@ pub(crate) struct Balance {
 impl Action {
     /// Fails unless the policy's store, if it has one, has answered for every budget.
     pub(crate) async fn run(self, limiter: &Limiter, of: &Selection) -> Result<Statement, Failure> {
-        let account = of.subject.on_tier(of.tier.as_deref())?;
+        let account = of.subject.verified(of.tier.as_deref())?;
         let subject = account.as_ref().map_or(of.subject.subject(), Subject::from);
-        let chosen = match &of.budget {
-            Some(name) => vec![limiter.budget(name)?],
-            None => limiter.budgets(),
-        };
-        let label = chosen.first().map(|budget| budget.subject_label(subject)).unwrap_or_default();
-        let mut budgets = BTreeMap::new();
-        for budget in chosen {
-            if self == Self::Reset {
-                budget.reset(subject).await.map_err(|_| Failure::StoreNotReached)?;
+        let only = of.budget.as_deref().map(|name| limiter.budget(name)).transpose()?;
+        // Every budget names a caller alike.
+        let labels = limiter.budgets().first().map(|budget| match &of.subject {
+            Who::Email(email) => {
+                (budget.subject_label(subject), Some(budget.known_devices_label(email)))
             }
-            let mut balance = confirmed(budget.peek(subject).await)?;
-            if let Who::Email(email) = &of.subject {
-                let known = confirmed(budget.peek_known_devices(email).await)?;
-                balance.known_devices = (known.remaining < known.limit).then(|| known.into());
-            }
-            budgets.insert(budget.name().into(), balance);
-        }
+            _ => (budget.subject_label(subject), None),
+        });
+        let (label, known_devices_subject) = labels.unwrap_or_default();
         if self == Self::Reset {
+            let reset = match &only {
+                Some(budget) => budget.reset(subject).await,
+                None => limiter.reset(subject).await,
+            };
+            reset.map_err(|_| Failure::StoreNotReached)?;
             tracing::info!(caller = label, budget = of.budget, "a caller was reset");
         }
-        Ok(Statement { subject: label, shared: limiter.has_store(), budgets })
+        let peeked = match &only {
+            Some(budget) => {
+                budget.balance(subject).await.map(|it| vec![(budget.name().into(), it)])
+            }
+            None => limiter.peek(subject).await,
+        };
+        let budgets = peeked.map_err(|_| Failure::StoreNotReached)?.into_iter();
+        let budgets =
+            budgets.map(|(name, it)| (name, Balance::new(it.standing, it.known_devices))).collect();
+        Ok(Statement {
+            subject: label,
+            known_devices_subject,
+            shared: limiter.has_store(),
+            budgets,
+        })
     }
 }
 
-/// What this process remembers while the store is down is no answer.
-fn confirmed(peeked: Result<Standing, Refusal>) -> Result<Balance, Failure> {
-    let standing = peeked.ok().filter(|standing| !standing.store_was_unavailable());
-    let standing = standing.ok_or(Failure::StoreNotReached)?;
-    Ok(Balance {
-        limit: standing.limit(),
-        remaining: standing.remaining(),
-        reset: seconds_up(standing.reset()),
-        blocked: standing.is_blocked(),
-        known_devices: None,
-    })
+impl Balance {
+    fn new(standing: Standing, known_devices: Option<Standing>) -> Self {
+        Self {
+            limit: standing.limit(),
+            remaining: standing.remaining(),
+            reset: seconds_up(standing.reset()),
+            blocked: standing.is_blocked(),
+            known_devices: known_devices.map(|known| Self::new(known, None).into()),
+        }
+    }
 }

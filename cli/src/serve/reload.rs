@@ -47,7 +47,7 @@ impl PolicyFile {
         asked: &Receiver<()>,
         [applied, refused]: &[Counter; 2],
     ) {
-        let mut seen = tried.clone();
+        let (mut seen, mut was_refused) = (tried.clone(), false);
         loop {
             let is_asked = match asked.recv_timeout(every) {
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -55,15 +55,20 @@ impl PolicyFile {
             };
             // A change counts once it has been seen twice, and so is not a write half done.
             let before = mem::replace(&mut seen, self.read());
-            if !is_asked && (seen != before || seen == tried) {
+            let is_new = is_asked || seen != tried;
+            // A refusal may pass, as when an API call held a budget that the file drops.
+            if !(is_asked || seen == before && (is_new || was_refused)) {
                 continue;
             }
             tried = seen.clone();
-            match self.reload(limiter, &tried) {
+            let outcome = self.reload(limiter, &tried);
+            was_refused = outcome.is_err();
+            match outcome {
                 Ok(()) => {
                     applied.increment();
                     tracing::info!("the policy was reloaded");
                 }
+                Err(_) if !is_new => {}
                 Err(cause) => {
                     refused.increment();
                     tracing::error!(
@@ -109,5 +114,31 @@ impl PolicyFile {
                 idle.join(", ")
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use harmony_support::meter;
+    use harmony_tests::eventually;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_watched_policy_takes_effect_once_a_dropped_budget_is_let_go() {
+        let (file, patience) = (tempfile::NamedTempFile::new().unwrap(), Duration::from_secs(30));
+        fs::write(&file, "budgets.old = { limit = 1, per = '1h' }").unwrap();
+        let watched = PolicyFile { path: file.path().into(), role: Role::Edge, has_api: true };
+        let (limiter, _ask) = watched.start(true).unwrap();
+
+        let held = limiter.budget("old").unwrap();
+        fs::write(&file, "budgets.new = { limit = 1, per = '1h' }").unwrap();
+        let refused_once = || meter::render(None).contains("{outcome=\"refused\"} 1\n");
+        eventually(patience, "the reload is refused", async || refused_once()).await;
+        drop(held);
+        eventually(patience, "it is tried again", async || limiter.budget("new").is_ok()).await;
+        assert!(refused_once());
     }
 }

@@ -72,6 +72,43 @@ async fn through_the_store() {
 }
 
 #[tokio::test]
+async fn a_known_device_is_named_as_the_log_names_it() {
+    let service = Service::with_api("edge", POLICY).await;
+    let ada = json!({ "email": "ada@example.org" });
+    let device = service.ok("device", ada.clone()).await["device"].take();
+    let call = json!({ "budget": "email", "subject": ada, "device": device, "cost": 3 });
+    service.ok("charge", call.clone()).await;
+    assert_eq!(service.call("charge", call).await.0, 429);
+    let line = format!("peek --server {} --email ada@example.org", service.api_url());
+    let said = expect(0, &line, "\nemail: 3 of 3 left\nemail, from known devices: 0 of 3 left");
+    let label = said.lines().nth(1).unwrap().strip_suffix(", from known devices").unwrap();
+    assert!(said.starts_with("email:") && label.starts_with("known-email:"), "{said}");
+    service.logs(label).await;
+}
+
+#[tokio::test]
+async fn an_api_key_has_an_accounts_numbers() {
+    let policy = "budgets.api = { limit = 8, per = '1h', account_multiplier = 5 }";
+    let service = Service::with_api("edge", policy).await;
+    let call = json!({ "budget": "api", "subject": { "api_key": "k" }, "cost": 8 });
+    assert_eq!(service.ok("charge", call).await["remaining"], 32);
+    expect(0, &format!("peek --server {} --api-key k", service.api_url()), "api: 32 of 40 left");
+}
+
+#[tokio::test]
+async fn a_reset_goes_on_past_a_budget_that_fails() {
+    let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let store =
+        format!("[store]\nurl = 'redis://{}'\nprefix = 'test'", silent.local_addr().unwrap());
+    let service = Service::with_api("edge", &(POLICY.to_owned() + &store)).await;
+    let call = json!({ "budget": "email", "subject": { "tenant": "t" }, "cost": 3 });
+    service.ok("charge", call.clone()).await;
+    assert_eq!(service.call("charge", call.clone()).await.0, 429);
+    expect(1, &format!("reset --server {} --tenant t", service.api_url()), "may still stand");
+    service.ok("charge", call).await;
+}
+
+#[tokio::test]
 async fn nothing_is_claimed_that_was_not_done() {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let store =

@@ -9,7 +9,7 @@ use harmony_verifier::{AddressRule, Policy};
 use serde_json::json;
 
 use crate::proxies::site::{Proxy, Site};
-use crate::service::{A, B, KEY, Service, TOKEN, TOKEN_VARIABLE, proof, status};
+use crate::service::{A, B, KEY, PROGRAM, Service, TOKEN, TOKEN_VARIABLE, proof, serve, status};
 
 const POLICY: &str = include_str!("../../../examples/fastapi/policy.toml");
 const PASSWORD: &str = "correct horse";
@@ -39,6 +39,30 @@ async fn with_no_proxy() {
     let service = Service::with_api("backend", POLICY).await;
     let (_uvicorn, application) = uvicorn("no_proxy:app", &service).await;
     every_budget_holds(application).await;
+}
+
+#[tokio::test]
+#[ignore = "needs FastAPI: run scripts/test"]
+async fn without_a_key_a_login_succeeds_and_a_refusal_is_in_the_visitors_language() {
+    let mut command = serve(Command::new(PROGRAM), "backend");
+    command.args(["--api-listen", "127.0.0.1:0"]).env(TOKEN_VARIABLE, TOKEN);
+    let service = Service::start(&mut command, POLICY).await;
+    let (_uvicorn, application) = uvicorn("app:app", &service).await;
+    let visitor = client_from("127.0.0.2");
+    let login = |password: &str, language: &str| {
+        let form = json!({ "email": "ada@example.org", "password": password });
+        let request = visitor.post(format!("http://{application}/auth/login"));
+        request.header("accept-language", language.as_bytes()).json(&form)
+    };
+
+    let welcome = login(PASSWORD, "fr").send().await.unwrap();
+    assert!(welcome.status() == 200 && !welcome.headers().contains_key("set-cookie"));
+    for _ in 0..8 {
+        assert_eq!(status(login("guess", "fran\u{e7}ais")).await, 401);
+    }
+    let refused = login("guess", "fr").send().await.unwrap();
+    assert_eq!(refused.status(), 429);
+    assert!(refused.text().await.unwrap().contains("Trop de tentatives"));
 }
 
 async fn uvicorn(app: &str, service: &Service) -> (Process, SocketAddr) {
