@@ -321,3 +321,14 @@ test('in development, where that is an edit, it only warns', async () => {
   );
   assert.equal(stderr.match(/already in use with other/g)?.length, 1);
 });
+
+test('the hooks leave no mark on the locals, which may be frozen', async () => {
+  for (const locals of [{}, Object.freeze({})]) {
+    const [hooks, other] = [hooksFor(), hooksFor()];
+    const event = eventFor('/login', { locals });
+    await hooks.handle({ event, resolve: ok });
+    const copy = { ...event, request: event.request.clone() };
+    assert.deepEqual([await signs(hooks, copy), await signs(other, copy)], [true, false]);
+    assert.deepEqual(Reflect.ownKeys(locals), []);
+  }
+});

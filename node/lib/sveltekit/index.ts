@@ -21,6 +21,7 @@ import { HEADER } from '../signer.js';
 import { addressHeader, addressOf } from './address.js';
 import { pathsOf } from './paths.js';
 import { refuse } from './respond.js';
+import { slot } from './slot.js';
 
 export type { Refused };
 
@@ -78,15 +79,16 @@ export function harmony(options: HarmonyOptions): Harmony {
   // SvelteKit copies events freely. The copies of one share `locals` and `request`, though a hook
   // may replace either. A subrequest has its own, but the same `getClientAddress`, which the
   // adapter makes anew for each visitor's request.
-  const served = new WeakMap<object, { event: RequestEvent; visit: Visit }>();
-  const parents = new WeakMap<object, Visit>();
+  const served = slot<{ event: RequestEvent; visit: Visit }>();
+  const parents = slot<Visit>();
   const find = (event: RequestEvent) => served.get(event.locals) ?? served.get(event.request);
 
   function begin(event: RequestEvent): Visit {
     const parent = event.isSubRequest ? parents.get(event.getClientAddress) : undefined;
     const current = { event, visit: new Visit(load().limiter, parent) };
     if (!event.isSubRequest) parents.set(event.getClientAddress, current.visit);
-    served.set(event.locals, current).set(event.request, current);
+    served.set(event.locals, current);
+    served.set(event.request, current);
     return current.visit;
   }
 
