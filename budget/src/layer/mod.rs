@@ -16,7 +16,7 @@ use crate::error::PolicyError;
 use crate::limiter::Limiter;
 
 /// Charges each request before its body is read. A refusal is answered here; an admitted
-/// request goes on with an [`Admitted`] in its extensions; one that matches no budget just
+/// request goes on with an [`Admitted`](crate::Admitted) in its extensions; one that matches no budget just
 /// goes on.
 ///
 /// ```
