@@ -16,8 +16,8 @@ use crate::error::PolicyError;
 use crate::limiter::Limiter;
 
 /// Charges each request before its body is read. A refusal is answered here; an admitted
-/// request goes on with an [`Admitted`](crate::Admitted) in its extensions; one that matches no budget just
-/// goes on.
+/// request goes on with an [`Admitted`](crate::Admitted) in its extensions; one that matches no
+/// budget just goes on.
 ///
 /// ```
 /// use std::time::Duration;
