@@ -100,8 +100,21 @@ impl Wording {
         Ok(Self { tag: tag.into(), content_language, built_in, own: own.clone() })
     }
 
+    /// The body of a refusal.
+    pub(super) fn json(&self, refusal: &Refusal) -> String {
+        let mut json = String::with_capacity(128);
+        json.extend([r#"{"code":""#, refusal.code(), r#"","message":""#]);
+        self.write(&mut json, refusal);
+        json.push('"');
+        let _ = match refusal.retry_after() {
+            Some(wait) => write!(json, r#","retry_after":{}}}"#, wait.as_secs()),
+            None => write!(json, "}}"),
+        };
+        json
+    }
+
     /// Writes the refusal's sentence as the inside of a JSON string.
-    pub(super) fn write(&self, json: &mut String, refusal: &Refusal) {
+    fn write(&self, json: &mut String, refusal: &Refusal) {
         match (refusal.retry_after(), &self.own) {
             (Some(wait), Messages { rate_limited: Some(text), .. }) => {
                 for (index, piece) in text.split(WAIT).enumerate() {

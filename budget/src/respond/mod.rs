@@ -58,7 +58,7 @@ impl Responder {
                 self.fields.of(refusal.budget(), &standing, wait).write(&mut headers);
             }
         }
-        let mut response = Response::new(refusal.json(wording));
+        let mut response = Response::new(wording.json(refusal));
         *response.status_mut() = refusal.status();
         *response.headers_mut() = headers;
         response

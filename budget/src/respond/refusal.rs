@@ -1,6 +1,6 @@
 //! Why a request was not let in.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,6 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::language::Language;
-use super::messages::Wording;
 use crate::count::Standing;
 
 /// A budget's refusal. An axum handler can return it as it is.
@@ -112,18 +111,6 @@ impl Refusal {
 
     pub(super) fn public_standing(&self) -> Option<Standing> {
         self.spent.filter(|spent| spent.shows_counts).map(|spent| spent.standing)
-    }
-
-    pub(super) fn json(&self, wording: &Wording) -> String {
-        let mut json = String::with_capacity(128);
-        json.extend([r#"{"code":""#, self.code(), r#"","message":""#]);
-        wording.write(&mut json, self);
-        json.push('"');
-        let _ = match self.retry_after() {
-            Some(wait) => write!(json, r#","retry_after":{}}}"#, wait.as_secs()),
-            None => write!(json, "}}"),
-        };
-        json
     }
 }
 
